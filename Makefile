@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+# The test workers already fill the cores, so BLAS threads would only compete with them.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.extra-plot
+	$(BIN)/python examples/quick_start.py
+
+test: $(VENV)/.extra-test
+	$(ONE_THREAD) $(BIN)/python -m pytest -n auto
+
+lint: $(VENV)/.extra-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.created: pyproject.toml
+	$(PYTHON) -m venv --clear $(VENV)
+	touch $@
+
+# One stamp an extra, so that each target installs only what it needs.
+$(VENV)/.extra-%: $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
