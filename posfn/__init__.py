@@ -1,0 +1,8 @@
+"""Learn functions that cannot be negative, as sums of squares in a kernel's feature space."""
+
+from posfn._function import SoSFunction
+from posfn._program import SoSProgram
+from posfn._regression import SoSRegressor
+from posfn._solvers.certificate import Certificate, SolverError
+
+__all__ = ["Certificate", "SoSFunction", "SoSProgram", "SoSRegressor", "SolverError"]

@@ -1,0 +1,182 @@
+"""Finite features of a kernel, from landmarks chosen by pivoted Cholesky."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from sklearn.gaussian_process.kernels import Kernel
+
+from posfn._kernels import is_strictly_positive_definite, kernel_gradient
+from posfn._solvers.cones import Cone
+from posfn._solvers.problem import row_blocks, squared_norms
+from posfn._solvers.threads import tuned_threads
+from posfn._typing import FloatArray, IntArray
+
+MAX_LANDMARKS = 2_000
+MAX_FEATURE_ENTRIES = 250_000_000
+_POOL_ROWS = 3_000  # landmarks come from a sample of this size
+_RANK_TOLERANCE = 1e-12  # relative to the kernel's diagonal
+# "auto" stops between these counts, once the landmarks explain all but a share of the trace.
+_AUTO_RANGE, _AUTO_SHARE = (100, 300), 3e-3
+_CANDIDATES = 8
+_AUTO_ATOMS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFeatures:
+    """phi(x) = inverse(L) k(Z, x) with LL' = k(Z, Z), then a constant 1 for an intercept."""
+
+    kernel: Kernel
+    landmarks: FloatArray  #: Z
+    whitening: FloatArray  #: the transpose of inverse(L)
+    intercept: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.landmarks) + self.intercept
+
+    def __call__(self, X: FloatArray) -> FloatArray:
+        if len(X) * self.size > MAX_FEATURE_ENTRIES:
+            raise ValueError(
+                f"{len(X):,} rows with {self.size:,} features are too large for memory (limit "
+                f"{MAX_FEATURE_ENTRIES:,} entries). Use a smaller n_components, or fewer rows."
+            )
+        features = np.ones((len(X), self.size))
+        for rows in row_blocks(*features.shape):
+            similarities = self.kernel(X[rows], self.landmarks)
+            features[rows, : len(self.landmarks)] = similarities @ self.whitening
+        return features
+
+    def derivatives(self, X: FloatArray) -> FloatArray:
+        """Return the derivatives of phi, of shape (rows, inputs, features)."""
+        derivatives = np.zeros((*X.shape, self.size))
+        slopes = kernel_gradient(self.kernel, X, self.landmarks).transpose(0, 2, 1)
+        derivatives[:, :, : len(self.landmarks)] = slopes @ self.whitening
+        return derivatives
+
+
+def fit_features(
+    kernel: Kernel, X: FloatArray, n_components: int | str | None, *, intercept: bool, seed: int
+) -> tuple[KernelFeatures, IntArray]:
+    """Return the features and the rows of X that are their landmarks."""
+    rng = np.random.default_rng(seed)
+    pool = np.arange(len(X))
+    if len(X) > _POOL_ROWS:
+        pool = np.sort(rng.choice(len(X), _POOL_ROWS, replace=False))
+    limit = min(MAX_LANDMARKS, MAX_FEATURE_ENTRIES // len(X) - 1)
+    if isinstance(n_components, str):
+        count, share = min(_AUTO_RANGE[1], limit // 2), _AUTO_SHARE
+    else:
+        count, share = limit + 1 if n_components is None else min(n_components, limit + 1), 0.0
+    with tuned_threads(0):
+        _check_positive_semidefinite(kernel, X[rng.permutation(pool)[:60]])
+        for _ in range(20):
+            pivots, L = _pivoted_cholesky(kernel, X[pool], count, share, rng)
+            if len(pivots) > limit:
+                raise ValueError(
+                    f"n_components={n_components} needs more than {limit:,} landmarks on "
+                    f"{len(X):,} rows, which is too large for memory. Use a smaller n_components."
+                )
+            rows = pool[pivots]
+            whitening = solve_triangular(L, np.eye(len(L)), lower=True).T
+            features = KernelFeatures(kernel, X[rows], whitening, intercept)
+            if len(X) <= _POOL_ROWS or n_components is not None:
+                break
+            missed = _unexplained_rows(features, X)
+            if not len(missed):
+                break
+            pool = np.union1d(rows, missed[:_POOL_ROWS])
+    return features, rows
+
+
+def fit_cone(
+    name: str,
+    kernel: Kernel,
+    X: FloatArray,
+    n_components: int | str | None,
+    *,
+    intercept: bool,
+    seed: int,
+) -> tuple[KernelFeatures, Cone, IntArray]:
+    """Return the features, the cone, and the rows of X that carry its atoms.
+
+    The paper's cones put an atom on every row, unless `n_components` asks for fewer.
+    """
+    on_every_row = name != "full" and uses_every_row(n_components, len(X))
+    if on_every_row and len(X) > MAX_LANDMARKS:
+        raise ValueError(
+            f"cone={name!r} with an atom on each of {len(X):,} rows is too large for memory "
+            f"(limit {MAX_LANDMARKS:,}). Use cone='full', or a smaller n_components."
+        )
+    features, rows = fit_features(
+        kernel, X, None if on_every_row else n_components, intercept=intercept, seed=seed
+    )
+    if name == "full":
+        return features, Cone(), rows
+    if on_every_row:
+        rows = np.arange(len(X))
+    return features, Cone(name, features(X[rows]), is_strictly_positive_definite(kernel)), rows
+
+
+def uses_every_row(n_components: int | str | None, n_rows: int) -> bool:
+    if isinstance(n_components, str):
+        return n_rows <= _AUTO_ATOMS
+    return n_components is None or n_components >= n_rows
+
+
+def _pivoted_cholesky(
+    kernel: Kernel, X: FloatArray, count: int, share: float, rng: np.random.Generator
+) -> tuple[IntArray, FloatArray]:
+    residual = np.array(kernel.diag(X), dtype=float)
+    if not np.all(np.isfinite(residual)):
+        raise ValueError(f"kernel {kernel} is not finite on X.")
+    peak, trace = residual.max(), residual.sum()
+    if peak == 0:  # the zero kernel: one landmark, whose feature vanishes
+        return np.zeros(1, dtype=np.intp), np.ones((1, 1))
+    columns = np.empty((min(count, len(X)), len(X)))
+    pivots: list[int] = []
+    draws = rng.random((len(columns), _CANDIDATES))
+    for step, draw in enumerate(draws):
+        if residual.min() < -1e-6 * peak:
+            raise _not_positive_semidefinite(kernel)
+        cumulative = np.cumsum(np.maximum(residual, 0))
+        pivot = int(residual.argmax())
+        if residual[pivot] <= _RANK_TOLERANCE * peak:
+            break
+        if step >= _AUTO_RANGE[0] and cumulative[-1] <= share * trace:
+            break
+        # The largest residual is often an outlier; the best of a few draws follows the data.
+        candidates = np.searchsorted(cumulative, draw * cumulative[-1])
+        drawn = int(candidates[residual[candidates].argmax()])
+        if residual[drawn] > max(0.05 * residual[pivot], 1e-8 * peak):
+            pivot = drawn
+        column = kernel(X[pivot : pivot + 1], X)[0] - columns[:step, pivot] @ columns[:step]
+        columns[step] = column / np.sqrt(residual[pivot])
+        residual -= columns[step] ** 2
+        residual[pivot] = 0
+        pivots.append(pivot)
+    return np.array(pivots, dtype=np.intp), np.tril(columns[: len(pivots), pivots].T)
+
+
+def _unexplained_rows(features: KernelFeatures, X: FloatArray) -> IntArray:
+    """Return the rows outside the landmarks' span, the farthest first."""
+    diagonal = features.kernel.diag(X)
+    residual = diagonal + features.intercept
+    for rows in row_blocks(len(X), features.size):
+        residual[rows] -= squared_norms(features(X[rows]))
+    missed = np.flatnonzero(residual > 1e3 * _RANK_TOLERANCE * diagonal.max())
+    return missed[np.argsort(-residual[missed])]
+
+
+def _check_positive_semidefinite(kernel: Kernel, X: FloatArray) -> None:
+    with np.errstate(all="ignore"):
+        gram = kernel(X, X)
+    if not np.all(np.isfinite(gram)):
+        raise ValueError(f"kernel {kernel} is not finite on X.")
+    slack = 1e-8 * len(X) * np.abs(gram).max()
+    if np.abs(gram - gram.T).max() > slack or np.linalg.eigvalsh(gram)[0] < -slack:
+        raise _not_positive_semidefinite(kernel)
+
+
+def _not_positive_semidefinite(kernel: Kernel) -> ValueError:
+    return ValueError(f"kernel {kernel} is not positive semidefinite on X.")

@@ -1,0 +1,80 @@
+"""The fitted function."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from posfn._features import KernelFeatures
+from posfn._solvers.problem import row_blocks, squared_norms
+from posfn._typing import FloatArray
+
+
+def check_points(X: ArrayLike, features: KernelFeatures) -> FloatArray:
+    """Validate points at which to evaluate `features`."""
+    points = check_array(X, dtype=np.float64, input_name="X")
+    if points.shape[1] != (expected := features.landmarks.shape[1]):
+        raise ValueError(f"X has {points.shape[1]} features, but the function takes {expected}.")
+    return points
+
+
+class SoSFunction:
+    r"""The function :math:`f(x) = \|V^\top \phi(x)\|^2`.
+
+    It is a sum of squares in floating point too, so it is never negative. Evaluating it
+    costs one kernel value a landmark, whatever the size of the training set. Estimators
+    and `SoSProgram` build it; it is not meant to be constructed directly.
+
+    Attributes
+    ----------
+    factor : ndarray of shape (n_basis, rank)
+        :math:`V`, where :math:`Q = VV^\top`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.gaussian_process.kernels import DotProduct
+    >>> from posfn import SoSRegressor
+    >>> X = np.linspace(-1, 1, 9)[:, None]
+    >>> f = SoSRegressor(DotProduct(), alpha=1e-9).fit(X, X[:, 0] ** 2).function_
+    >>> f([[3.0]]).round(3), f.gradient([[3.0]]).round(3)
+    (array([9.]), array([[6.]]))
+    """
+
+    def __init__(self, features: KernelFeatures, factor: FloatArray) -> None:
+        self._features = features
+        self.factor = factor
+
+    def __repr__(self) -> str:
+        features = self._features
+        return f"SoSFunction({features.kernel}, {len(features.landmarks)} landmarks)"
+
+    @property
+    def landmarks(self) -> FloatArray:
+        """The training points whose kernel functions span the features."""
+        return self._features.landmarks
+
+    def features(self, X: ArrayLike) -> FloatArray:
+        r"""Return :math:`\phi(x)` for each row of X, of shape (n_samples, n_basis)."""
+        return self._features(check_points(X, self._features))
+
+    def __call__(self, X: ArrayLike) -> FloatArray:
+        """Return :math:`f(x)` for each row of X, of shape (n_samples,)."""
+        points = check_points(X, self._features)
+        values = np.empty(len(points))
+        for rows in row_blocks(len(points), self._features.size):
+            values[rows] = squared_norms(self._features(points[rows]) @ self.factor)
+        return values
+
+    def gradient(self, X: ArrayLike) -> FloatArray:
+        r"""Return :math:`\nabla f(x)` for each row of X, of shape (n_samples, n_features).
+
+        It is exact for RBF, Matérn (:math:`\nu \ge 1.5`), constant and dot-product kernels,
+        and their sums, products and powers. Other kernels raise `NotImplementedError`.
+        """
+        points = check_points(X, self._features)
+        gradient = np.empty_like(points)
+        for rows in row_blocks(len(points), self._features.size * points.shape[1]):
+            pulled = self._features(points[rows]) @ self.factor @ self.factor.T
+            slopes = self._features.derivatives(points[rows])
+            gradient[rows] = 2 * np.einsum("ndr,nr->nd", slopes, pulled)
+        return gradient

@@ -1,0 +1,210 @@
+"""Non-negative regression."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from posfn._estimator import KernelEstimator, Sample, check_regression_sample
+from posfn._features import KernelFeatures
+from posfn._function import SoSFunction
+from posfn._solvers.cones import CONES
+from posfn._solvers.losses import Loss, SquaredLoss
+from posfn._solvers.problem import SoSProblem, squared_norms, weighted_gram
+from posfn._typing import FloatArray, IntArray
+from posfn._validation import check_option
+
+
+@dataclass(frozen=True)
+class _Regression:
+    loss: Loss
+
+    def pose(self, features: KernelFeatures, basis: FloatArray, rows: IntArray) -> SoSProblem:
+        return SoSProblem(basis, self.loss.take(rows), alpha=1.0)
+
+    def held_out_losses(
+        self, features: KernelFeatures, basis: FloatArray, rows: IntArray, factors: list[FloatArray]
+    ) -> FloatArray:
+        loss = self.loss.take(rows)
+        return loss.weights * loss.terms(squared_norms(basis @ factors[0]))
+
+
+class SoSRegressor(RegressorMixin, KernelEstimator):
+    r"""Kernel regression whose prediction is non-negative at every :math:`x`.
+
+    Fits :math:`f(x) = \phi(x)^\top Q \phi(x)` by solving
+
+    .. math:: \min_{Q \succeq 0} \; \sum_i w_i\,\ell(y_i, f(x_i)) + \text{alpha}\,\|Q\|_F^2.
+
+    Parameters
+    ----------
+    kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
+        The kernel of :math:`\phi`. A name learns one length scale a feature, so X needs no
+        scaling; "auto" is Matérn 5/2. A `sklearn.gaussian_process.kernels` object is used
+        as given, on X as given.
+    alpha : float or "auto", default="auto"
+        The weight of the penalty, above zero. "auto" chooses it by held-out loss.
+    loss : {"squared"}, default="squared"
+        :math:`\ell(y, f) = (y - f)^2`. Noisy targets may be negative.
+    cone : {"full", "diagonal", "symmetrized"}, default="full"
+        "full" is every :math:`Q \succeq 0`, and fits best. The others are the two readings
+        of Bagnell and Farahmand's program for :math:`f = \sum_i a_i k^2(x_i, \cdot)`:
+        :math:`G\,\mathrm{diag}(a)` has no negative eigenvalue, or
+        :math:`G\,\mathrm{diag}(a) + \mathrm{diag}(a)\,G \succeq 0`.
+    fit_intercept : bool, default=True
+        Append a constant 1 to :math:`\phi`, so that f need not vanish far from the data.
+    match_total : bool, default=False
+        Constrain :math:`\sum_i w_i f(x_i)` to equal :math:`\sum_i w_i y_i`.
+    n_components : int, "auto" or None, default="auto"
+        The number of landmarks. None is the kernel's numerical rank on X. "auto" takes up
+        to 300. On the paper's cones None puts an atom on every row, as "auto" does up to
+        1,000 rows.
+    solver : str, default="auto"
+        "newton" (full cone only), or any installed CVXPY solver, such as "scs" or
+        "clarabel". "auto" is Newton on the full cone, NNLS where that is exact, else SCS.
+    tol : float, default=1e-6
+        The largest relative gap that counts as converged.
+    max_iter : int, default=None
+        A cap on the iterations of Newton, SCS or Clarabel in the final solve.
+    cv : int, splitter or iterable, default=None
+        The folds that tuning uses. None is approximate leave-one-out where it applies,
+        and otherwise five shuffled folds.
+    n_jobs : int, default=None
+        The number of joblib workers that tune.
+    random_state : int, RandomState or None, default=0
+        Seeds landmarks, subsamples and folds.
+    verbose : int, default=0
+        Print progress if positive.
+
+    Attributes
+    ----------
+    function_ : SoSFunction
+        The fitted function, with its gradient and factor.
+    certificate_ : Certificate
+        The objective, and the evidence that it is optimal.
+    alpha_ : float
+        Alpha, as given or tuned.
+    kernel_ : Kernel
+        The kernel, as given or tuned, in the units of X.
+    dual_coef_ : ndarray of shape (n_samples,) or None
+        The paper's coefficients :math:`a`; None on the full cone, where f has no such form.
+        With an intercept, their kernel is :math:`(k + 1)^2`.
+    n_iter_ : int
+        Iterations of the final solve.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from posfn import SoSRegressor
+    >>> X = np.linspace(0, 1, 50)[:, None]
+    >>> y = np.maximum(0, np.sin(2 * np.pi * X[:, 0]))
+    >>> model = SoSRegressor().fit(X, y)
+    >>> model.predict([[0.25], [0.75]]).round(1)
+    array([1., 0.])
+    >>> bool(model.predict(np.linspace(-9, 9, 999)[:, None]).min() >= 0)
+    True
+    """
+
+    def __init__(
+        self,
+        kernel: str | Kernel = "auto",
+        *,
+        alpha: float | str = "auto",
+        loss: str = "squared",
+        cone: str = "full",
+        fit_intercept: bool = True,
+        match_total: bool = False,
+        n_components: int | str | None = "auto",
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.alpha = alpha
+        self.loss = loss
+        self.cone = cone
+        self.fit_intercept = fit_intercept
+        self.match_total = match_total
+        self.n_components = n_components
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Tune what is "auto", then solve.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The inputs.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights of the rows' losses, 1 by default.
+        groups : array-like of shape (n_samples,), default=None
+            Labels for `cv`. Unless `cv` is a splitter, a group is held out whole.
+
+        Returns
+        -------
+        self
+        """
+        check_option("loss", self.loss, ("squared",))
+        check_option("cone", self.cone, CONES)
+        check_option("fit_intercept", self.fit_intercept, (True, False))
+        check_option("match_total", self.match_total, (True, False))
+        self._check_options(self.cone)
+        sample = check_regression_sample(self, X, y, sample_weight, groups)
+        assert sample.y is not None
+        if self.match_total and sample.weights @ sample.y < 0:
+            raise ValueError("match_total=True needs a total of y that is not negative.")
+
+        task = _Regression(SquaredLoss(sample.y, sample.weights))
+        features, solution, atoms = self._fit_task(
+            task, sample, cone=self.cone, intercept=self.fit_intercept, leave_one_out=True
+        )
+        self.function_ = SoSFunction(features, solution.factors[0])
+        self.dual_coef_ = None
+        if solution.coefficients is not None:
+            self.dual_coef_ = np.zeros(len(sample.X))
+            self.dual_coef_[atoms] = solution.coefficients[0]
+        return self
+
+    def predict(self, X: ArrayLike) -> FloatArray:
+        """Return :math:`f(x)` for each row of X, of shape (n_samples,)."""
+        check_is_fitted(self, "function_")
+        return self.function_(validate_data(self, X, reset=False, dtype=np.float64))
+
+    def _constrain(self, problem: SoSProblem, sample: Sample) -> SoSProblem:
+        if not self.match_total:
+            return problem
+        assert sample.y is not None
+        moments = weighted_gram(problem.features, sample.weights[sample.rows])
+        return replace(problem, total=(moments[None], float(sample.weights @ sample.y)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags

@@ -1,0 +1,1 @@
+"""The convex solver layer. It knows neither kernels nor Markov decision processes."""

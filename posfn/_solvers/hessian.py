@@ -1,0 +1,238 @@
+"""The Newton system of the dual: diag(curvature) + M H M', applied and preconditioned.
+
+In the eigenbasis of S, with G = FU, projection on the cone has the derivative
+X -> Omega * X, where Omega is 1 between two positive eigenvalues, p / (p - q) between a
+positive p and a non-positive q, and 0 otherwise. So H is the Gram matrix of the products
+G_i * G_j in which i is positive, and applying it costs O(n r rank(Q)).
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from posfn._solvers.problem import SoSProblem, row_blocks, squared_norms
+from posfn._typing import FloatArray
+
+_DENSE_ROWS = 350  # up to here, factorising the whole system beats a low-rank update
+_MAX_PRODUCTS = 700
+_MAX_PRODUCT_ENTRIES = 120_000_000
+_SAMPLED_ROWS = 2_000
+# Products smaller than these, relative to the curvature, are kept as a diagonal only.
+_NEGLIGIBLE_IN_STEP = 3.0
+_NEGLIGIBLE_IN_INVERSE = 0.01
+
+
+class _Block:
+    """H for one block, from eigenvalues whose positive ones come last."""
+
+    def __init__(
+        self, features: FloatArray, eigenvalues: FloatArray, eigenvectors: FloatArray, alpha: float
+    ) -> None:
+        self.rank = rank = int(np.sum(eigenvalues > 0))
+        self.eigenvalues = falling = eigenvalues[::-1]
+        self.eigenvectors = np.ascontiguousarray(eigenvectors[:, ::-1])
+        # Rows are contiguous, because products of whole rows are the hot path.
+        self.basis = self.eigenvectors.T @ features.T
+        positive = falling[:rank, None]
+        # Each unordered pair stands once, so those off the diagonal count double.
+        self.pair_weights = np.triu(2 * positive / (positive - np.minimum(falling, 0)))
+        self.pair_weights[np.diag_indices(rank)] = 1.0
+        self.pair_weights /= 2 * alpha
+
+    def apply(self, v: FloatArray) -> FloatArray:
+        positive = self.basis[: self.rank]
+        mixed = self.pair_weights * ((positive * v) @ self.basis.T)
+        return np.einsum("ij,ij->j", mixed @ self.basis, positive)
+
+    def primal_change(self, dual_change: FloatArray) -> FloatArray:
+        """Return the first-order change in Q when S changes by `dual_change`."""
+        U, positive = self.eigenvectors, self.eigenvectors[:, : self.rank]
+        half = positive @ ((self.pair_weights * (positive.T @ dual_change @ U)) @ U.T)
+        return (half + half.T) / 2
+
+    def diagonal(self) -> FloatArray:
+        diagonal = np.empty(self.basis.shape[1])
+        for points in row_blocks(*self.basis.T.shape):
+            squares = self.basis[:, points] ** 2
+            diagonal[points] = np.einsum(
+                "ij,ij->j", self.pair_weights @ squares, squares[: self.rank]
+            )
+        return diagonal
+
+    def product_sizes(self, point_weights: FloatArray) -> FloatArray:
+        """Estimate each product's share of the trace of diag(point_weights) H."""
+        stride = max(len(point_weights) // _SAMPLED_ROWS, 1)
+        squares = self.basis[:, ::stride] ** 2
+        moments = (squares[: self.rank] * point_weights[::stride]) @ squares.T
+        return stride * self.pair_weights * moments
+
+    def write_products(self, chosen: FloatArray, out: FloatArray) -> None:
+        """Write the products that the mask `chosen` marks into the rows of `out`."""
+        for row, i, j in zip(out, *np.nonzero(chosen), strict=True):
+            np.multiply(self.basis[i], self.basis[j], out=row)
+            row *= np.sqrt(self.pair_weights[i, j])
+
+    def dense(self) -> FloatArray:
+        """Return H to within a factor of two, letting close eigenvalues share Omega."""
+        positive, rest = self.basis[: self.rank], self.basis[self.rank :]
+        if self.rank == 0:
+            return np.zeros((rest.shape[1],) * 2)
+        matrix = self.pair_weights[0, 0] * (positive.T @ positive) ** 2
+        bins = np.floor(np.log(self.eigenvalues.max() / self.eigenvalues[: self.rank]) / np.log(4))
+        for level in np.unique(np.minimum(bins, 6)):
+            members = np.minimum(bins, 6) == level
+            shared = self.pair_weights[members, self.rank :].mean(axis=0)
+            left, right = positive[members], rest * np.sqrt(shared)[:, None]
+            matrix += (left.T @ left) * (right.T @ right)
+        return matrix
+
+
+class NewtonSystem:
+    """The generalised Hessian of the dual objective at one point."""
+
+    def __init__(
+        self,
+        problem: SoSProblem,
+        eigenvalues: FloatArray,
+        eigenvectors: FloatArray,
+        curvature: FloatArray,
+    ) -> None:
+        self._problem = problem
+        self._curvature = curvature
+        self._blocks = [
+            _Block(problem.features, values, vectors, problem.alpha)
+            for values, vectors in zip(eigenvalues, eigenvectors, strict=True)
+        ]
+
+    def apply(self, v: FloatArray) -> FloatArray:
+        parts = zip(self._blocks, self._problem.point_weights(v), strict=True)
+        stacked = np.concatenate([block.apply(part) for block, part in parts])
+        return self._curvature * v + self._problem.apply_link(stacked)
+
+    def primal_change(self, dual_change: FloatArray) -> FloatArray:
+        parts = zip(self._blocks, dual_change, strict=True)
+        return np.stack([block.primal_change(part) for block, part in parts])
+
+    def solve(self, rhs: FloatArray, rtol: float, max_iter: int = 200) -> FloatArray:
+        """Run preconditioned conjugate gradients. Every iterate is a descent direction.
+
+        SciPy's `cg` stops on the Euclidean residual, which the stiffest rows dominate; this
+        stops on the preconditioned one, which measures the decrease still to be had.
+        """
+        precondition = self._approximation(_NEGLIGIBLE_IN_STEP).solve
+        solution, residual = np.zeros_like(rhs), rhs.copy()
+        direction = precondition(residual)
+        energy, gained = residual @ direction, 0.0
+        for _ in range(max_iter):
+            image = self.apply(direction)
+            stiffness = direction @ image
+            if not (energy > 0 and stiffness > 0):
+                break
+            step = energy / stiffness
+            solution += step * direction
+            residual -= step * image
+            gained += step * energy
+            preconditioned = precondition(residual)
+            energy, previous = residual @ preconditioned, energy
+            if energy <= rtol**2 * gained:
+                break
+            direction = preconditioned + (energy / previous) * direction
+        return solution
+
+    def inverse_diagonal(self) -> FloatArray:
+        """Approximate the diagonal of the inverse, for leave-one-out residuals."""
+        return self._approximation(_NEGLIGIBLE_IN_INVERSE).inverse_diagonal()
+
+    def _approximation(self, negligible: float) -> "_Dense | _LowRank":
+        if len(self._curvature) <= _DENSE_ROWS and len(self._problem.features) <= 2 * _DENSE_ROWS:
+            return _Dense(self._dense_matrix())
+        return _LowRank(*self._heaviest_products(negligible))
+
+    def _link_columns(self, block: int) -> FloatArray:
+        n_points = len(self._problem.features)
+        return self._problem.link[:, block * n_points : (block + 1) * n_points]
+
+    def _dense_matrix(self) -> FloatArray:
+        matrix = np.diag(self._curvature)
+        for index, block in enumerate(self._blocks):
+            if self._problem.link is None:
+                n_points = len(self._problem.features)
+                rows = slice(index * n_points, (index + 1) * n_points)
+                matrix[rows, rows] += block.dense()
+            else:
+                link = self._link_columns(index)
+                matrix += link @ (link @ block.dense()).T
+        return matrix
+
+    def _heaviest_products(self, negligible: float) -> tuple[FloatArray, FloatArray]:
+        """Return a diagonal d and products P, one a row, with diag(d) + P'P near the system."""
+        link, n_rows = self._problem.link, len(self._curvature)
+        squared_link = None if link is None else link * link
+        softness = 1 / self._curvature if link is None else squared_link.T @ (1 / self._curvature)
+        sizes = [
+            block.product_sizes(weights)
+            for block, weights in zip(
+                self._blocks, softness.reshape(len(self._blocks), -1), strict=True
+            )
+        ]
+        ranked = np.sort(np.concatenate([size.ravel() for size in sizes]))[::-1]
+        limit = min(_MAX_PRODUCTS, _MAX_PRODUCT_ENTRIES // n_rows)
+        cutoff = max(negligible, ranked[limit]) if len(ranked) > limit else negligible
+        masks = [size > cutoff for size in sizes]
+
+        n_points = len(self._problem.features)
+        products = np.zeros((sum(int(mask.sum()) for mask in masks), n_rows))
+        left_out, start = [], 0
+        for index, (block, mask) in enumerate(zip(self._blocks, masks, strict=True)):
+            own = products[start : (start := start + int(mask.sum()))]
+            if link is None:
+                local = own[:, index * n_points : (index + 1) * n_points]
+            else:
+                local = np.empty((len(own), n_points))
+            block.write_products(mask, local)
+            left_out.append(np.maximum(block.diagonal() - squared_norms(local.T), 0))
+            if link is not None:
+                own[:] = (self._link_columns(index) @ local.T).T
+        remainder = np.concatenate(left_out)
+        return self._curvature + (remainder if link is None else squared_link @ remainder), products
+
+
+def _cholesky(matrix: FloatArray) -> FloatArray:
+    """Factorise a matrix that is positive definite but for round-off."""
+    for jitter in (0.0, *np.logspace(-14, 0, 8)):
+        shifted = matrix + np.diag(jitter * np.diag(matrix)) if jitter else matrix
+        factor, info = lapack.dpotrf(shifted.T, lower=True)
+        if info == 0:
+            return factor
+    raise np.linalg.LinAlgError("the Newton system is not finite")
+
+
+class _Dense:
+    def __init__(self, matrix: FloatArray) -> None:
+        self._factor = _cholesky(matrix)
+
+    def solve(self, v: FloatArray) -> FloatArray:
+        return lapack.dpotrs(self._factor, v, lower=True)[0]
+
+    def inverse_diagonal(self) -> FloatArray:
+        return squared_norms(lapack.dtrtri(self._factor, lower=True)[0].T)
+
+
+class _LowRank:
+    """The inverse of diag(d) + P'P, by the Woodbury identity. Overwrites P."""
+
+    def __init__(self, diagonal: FloatArray, products: FloatArray) -> None:
+        self._scale = 1 / np.sqrt(diagonal)
+        products *= self._scale
+        self._products = products if len(products) else np.zeros((1, len(diagonal)))
+        core = self._products @ self._products.T
+        core[np.diag_indices_from(core)] += 1
+        self._factor = _cholesky(core)
+
+    def solve(self, v: FloatArray) -> FloatArray:
+        scaled = self._scale * v
+        weights = lapack.dpotrs(self._factor, self._products @ scaled, lower=True)[0]
+        return self._scale * (scaled - weights @ self._products)
+
+    def inverse_diagonal(self) -> FloatArray:
+        whitened = lapack.dtrtri(self._factor, lower=True)[0] @ self._products
+        return self._scale**2 * np.maximum(1 - squared_norms(whitened.T), 1e-12)

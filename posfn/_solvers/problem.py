@@ -1,0 +1,120 @@
+"""The sum-of-squares problem that every estimator poses, and its dual."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from posfn._solvers.certificate import Certificate
+from posfn._solvers.losses import Loss
+from posfn._typing import FloatArray
+
+_BLOCK_ENTRIES = 2**18
+
+
+def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Split rows so that a block's temporaries stay in cache."""
+    step = max(_BLOCK_ENTRIES // max(n_columns, 1), 1)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def weighted_gram(features: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return F' diag(weights) F."""
+    gram = np.zeros((features.shape[1],) * 2)
+    for rows in row_blocks(*features.shape):
+        gram += (features[rows].T * weights[rows]) @ features[rows]
+    return gram
+
+
+def squared_norms(rows: FloatArray) -> FloatArray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def psd_factor(matrix: FloatArray) -> FloatArray:
+    """Return V such that VV' is the positive semidefinite matrix nearest to `matrix`."""
+    eigenvalues, eigenvectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    positive = eigenvalues > 0
+    return eigenvectors[:, positive] * np.sqrt(eigenvalues[positive])
+
+
+@dataclass(frozen=True)
+class SoSProblem:
+    """Minimise loss(M f) + sum_b <C_b, Q_b> + alpha * sum_b |Q_b|^2 over all Q_b >= 0.
+
+    f stacks diag(F Q_b F') over the blocks. With S_b = F' diag((M'u)_b) F - C_b, the dual
+    is to minimise conjugate(u) + sum_b |[S_b]_+|^2 / (4 alpha), and Q_b = [S_b]_+ / (2 alpha).
+    """
+
+    features: FloatArray  #: F, one row a point
+    loss: Loss
+    alpha: float
+    n_blocks: int = 1
+    link: Any = None  #: M, a sparse or dense matrix; None is the identity
+    linear: FloatArray | None = None  #: C, of shape (n_blocks, r, r); None is zero
+    total: tuple[FloatArray, float] | None = None  #: (T, t) adds sum_b <T_b, Q_b> = t
+
+    def apply_link(self, values: Any) -> Any:
+        return values if self.link is None else self.link @ values
+
+    def point_weights(self, u: FloatArray) -> FloatArray:
+        """Return M'u, one row a block."""
+        return (u if self.link is None else self.link.T @ u).reshape(self.n_blocks, -1)
+
+    def dual_matrices(self, u: FloatArray) -> FloatArray:
+        """Return the S_b."""
+        grams = np.stack([weighted_gram(self.features, row) for row in self.point_weights(u)])
+        return grams if self.linear is None else grams - self.linear
+
+    def values(self, factors: list[FloatArray]) -> FloatArray:
+        """Return M f for Q_b = V_b V_b'."""
+        return self.apply_link(np.concatenate([squared_norms(self.features @ V) for V in factors]))
+
+    def objective(self, factors: list[FloatArray], values: FloatArray | None = None) -> float:
+        total = self.loss.value(self.values(factors) if values is None else values)
+        for block, V in enumerate(factors):
+            total += self.alpha * np.sum((V.T @ V) ** 2)
+            if self.linear is not None:
+                total += np.sum((self.linear[block] @ V) * V)
+        return float(total)
+
+    def lower_bound(self, u: FloatArray, eigenvalues: FloatArray | None = None) -> float:
+        """Return the bound on the optimum that u proves, given the spectra of its S_b."""
+        if eigenvalues is None:
+            eigenvalues = np.linalg.eigvalsh(self.dual_matrices(u))
+        penalty = np.sum(np.maximum(eigenvalues, 0) ** 2) / (4 * self.alpha)
+        return -self.loss.conjugate(u) - float(penalty)
+
+    def natural_alpha(self) -> float:
+        """Return an alpha so large that the fit is heavily shrunk, and easy to find."""
+        softness = 1 / self.loss.typical_curvature()
+        if self.link is not None:
+            softness = (self.link * self.link).T @ softness
+        sizes = squared_norms(self.features) ** 2
+        return float(0.015 * np.max(softness.reshape(self.n_blocks, -1) @ sizes)) or 1.0
+
+    def total_of(self, factors: list[FloatArray]) -> float:
+        assert self.total is not None
+        return float(sum(np.sum((T @ V) * V) for T, V in zip(self.total[0], factors, strict=True)))
+
+    def total_correction(self, factors: list[FloatArray]) -> float:
+        """Return the multiple of Q that meets the constraint on the total exactly."""
+        if self.total is None or (reached := self.total_of(factors)) <= 0:
+            return 1.0
+        return self.total[1] / reached
+
+    def relative_gap(self, objective: float, lower_bound: float) -> float:
+        if not np.isfinite(objective - lower_bound):
+            return np.inf
+        return max(objective - lower_bound, 0.0) / self.loss.gap_scale(objective)
+
+
+@dataclass(frozen=True)
+class SoSSolution:
+    """An answer that lies in the cone exactly, whether or not the solve converged."""
+
+    factors: list[FloatArray]  #: the V_b, with Q_b = V_b V_b'
+    certificate: Certificate
+    alpha: float
+    dual: FloatArray | None = None  #: u, on the full cone
+    coefficients: FloatArray | None = None  #: a for each block, on the paper's cones

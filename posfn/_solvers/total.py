@@ -1,0 +1,56 @@
+"""Newton's method under a constraint on the total, by a search for its multiplier."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from posfn._solvers.certificate import Certificate
+from posfn._solvers.newton import solve_newton
+from posfn._solvers.problem import SoSProblem, SoSSolution
+
+_MAX_ROUNDS = 60
+
+
+def solve_with_total(problem: SoSProblem, *, tol: float, max_iter: int | None) -> SoSSolution:
+    """Solve a problem that has the constraint <T, Q> = t.
+
+    A multiplier m turns it into the linear term mT, and <T, Q> falls as m rises. Each round
+    bounds the optimum: from below by its dual, from above by its Q rescaled to meet t.
+    """
+    assert problem.total is not None
+    matrices, total = problem.total
+    if total == 0:
+        zero = [np.zeros((problem.features.shape[1], 0))] * problem.n_blocks
+        exact = Certificate(problem.objective(zero), 0.0, True, "newton", 0)
+        return SoSSolution(zero, exact, problem.alpha)
+    base = 0.0 if problem.linear is None else problem.linear
+    slope = 2 * problem.loss.unit() ** (problem.loss.degree - 2) / np.sum(problem.loss.weights)
+    multiplier, low, high, previous = 0.0, -np.inf, np.inf, None
+    upper, lower, n_iter = np.inf, -np.inf, 0
+    for _ in range(_MAX_ROUNDS):
+        relaxed = replace(problem, linear=base + multiplier * matrices, total=None)
+        solution = solve_newton(relaxed, tol=tol / 10, max_iter=max_iter)
+        assert solution.dual is not None
+        n_iter += solution.certificate.n_iter
+        lower = max(lower, relaxed.lower_bound(solution.dual) - multiplier * total)
+        excess = problem.total_of(solution.factors) - total
+        scaled = [V * np.sqrt(problem.total_correction(solution.factors)) for V in solution.factors]
+        objective = problem.objective(scaled) if excess > -total else np.inf
+        if objective <= upper:
+            upper, factors = objective, scaled
+        gap = problem.relative_gap(upper, lower)
+        if gap <= tol or (max_iter is not None and n_iter >= max_iter):
+            break
+        low, high = (multiplier, high) if excess > 0 else (low, multiplier)
+        if previous is not None:
+            drop = previous[1] - excess
+            secant = (multiplier - previous[0]) / drop if drop else 0.0
+            slope = min(secant, 30 * slope) if secant > 0 else 4 * slope
+        previous = multiplier, excess
+        multiplier += slope * excess
+        if not low < multiplier < high:
+            multiplier = (low + high) / 2
+        if not np.isfinite(multiplier):
+            break
+    certificate = Certificate(upper, gap, bool(gap <= tol), "newton", n_iter)
+    return SoSSolution(factors, certificate, problem.alpha)

@@ -1,0 +1,77 @@
+"""Checks of arguments, with errors that name the argument and the cause."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from posfn._typing import FloatArray
+
+
+def check_option(name: str, value: Any, options: Collection[Any]) -> None:
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in options:
+        raise ValueError(f"{name} must be one of {list(options)}; got {value!r}.")
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float = -np.inf,
+    high: float = np.inf,
+    *,
+    strict: bool = False,
+    also: Collection[str | None] = (),
+) -> None:
+    """Require a finite number from `low` (excluded if `strict`) to `high`, or one of `also`."""
+    if isinstance(value, str | None) and value in also:
+        return
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if np.isfinite(number) and low <= number <= high and not (strict and number == low):
+            return
+    if np.isfinite(high):
+        wanted = f"a number in {'(' if strict else '['}{low:g}, {high:g}]"
+    elif low == 0:
+        wanted = f"a finite {'positive' if strict else 'non-negative'} number"
+    else:
+        wanted = "a finite number"
+    raise ValueError(f"{name} must be {wanted}{_alternatives(also)}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, low: int = 1, *, also: Collection[str | None] = ()) -> None:
+    if isinstance(value, str | None) and value in also:
+        return
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < low:
+        raise ValueError(
+            f"{name} must be an integer of at least {low}{_alternatives(also)}; got {value!r}."
+        )
+
+
+def _alternatives(also: Collection[str | None]) -> str:
+    return "".join(f", or {option!r}" for option in also)
+
+
+def check_vector(name: str, values: Any, length: int | None = None) -> FloatArray:
+    """Return a finite one-dimensional array of floats."""
+    try:
+        shape = np.shape(np.asarray(values))
+        if len(shape) == 1 and shape[0] > 0 and length in (None, shape[0]):
+            return check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold finite real numbers: {error}") from error
+    wanted = "be one-dimensional and not empty" if length is None else f"have shape ({length},)"
+    raise ValueError(f"{name} must {wanted}; got shape {shape}.")
+
+
+def check_weights(name: str, weights: Any, length: int) -> FloatArray:
+    """Return non-negative weights, all 1 by default."""
+    if weights is None:
+        return np.ones(length)
+    checked = check_vector(name, [weights] * length if np.isscalar(weights) else weights, length)
+    if np.any(checked < 0):
+        raise ValueError(f"{name} must not be negative; its least value is {checked.min():g}.")
+    if not np.any(checked > 0):
+        raise ValueError(f"{name} must not be all zero: at least one weight must be positive.")
+    return checked
