@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The test workers already fill the cores, so BLAS threads would only compete with them.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: $(VENV)/.extra-plot
 	$(BIN)/python examples/quick_start.py
@@ -18,6 +18,9 @@ lint: $(VENV)/.extra-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.extra-docs
+	$(BIN)/sphinx-build -W -E --quiet docs build/docs
 
 $(VENV)/.created: pyproject.toml
 	$(PYTHON) -m venv --clear $(VENV)

@@ -1,0 +1,29 @@
+"""The command line that every example shares."""
+
+import argparse
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+
+def parse_arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="run a form that takes a few seconds")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        default=Path("output"),
+        metavar="DIR",
+        help="where to save pictures (default: %(default)s)",
+    )
+    arguments = parser.parse_args()
+    try:
+        arguments.output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"--output must be a directory: {error}")
+    return arguments
+
+
+def save(figure: Figure, path: Path) -> None:
+    figure.savefig(path, dpi=130)
+    print(f"Saved {path}")
