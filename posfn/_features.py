@@ -20,6 +20,7 @@ _RANK_TOLERANCE = 1e-12  # relative to the kernel's diagonal
 _AUTO_RANGE, _AUTO_SHARE = (100, 300), 3e-3
 _CANDIDATES = 8
 _AUTO_ATOMS = 1_000
+_PROBE_LANDMARKS = 400  # more than any CVXPY model can hold, with a row for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,10 @@ class KernelFeatures:
             )
         features = np.ones((len(X), self.size))
         for rows in row_blocks(*features.shape):
-            similarities = self.kernel(X[rows], self.landmarks)
+            with np.errstate(over="ignore", invalid="ignore"):
+                similarities = self.kernel(X[rows], self.landmarks)
+            if not np.all(np.isfinite(similarities)):
+                raise _kernel_error(self.kernel, "finite")
             features[rows, : len(self.landmarks)] = similarities @ self.whitening
         return features
 
@@ -97,11 +101,17 @@ def fit_cone(
     *,
     intercept: bool,
     seed: int,
+    solver: str = "newton",
 ) -> tuple[KernelFeatures, Cone, IntArray]:
     """Return the features, the cone, and the rows of X that carry its atoms.
 
-    The paper's cones put an atom on every row, unless `n_components` asks for fewer.
+    The paper's cones put an atom on every row, unless `n_components` asks for fewer. Naming
+    a CVXPY `solver` refuses a full cone that is too large for it without finding every landmark.
     """
+    if name == "full" and solver != "newton" and not isinstance(n_components, str):
+        count = min(n_components or len(X), _PROBE_LANDMARKS)
+        probe, _ = fit_features(kernel, X, count, intercept=intercept, seed=seed)
+        Cone().check_size(solver, n_rows=len(X), order=probe.size)
     on_every_row = name != "full" and uses_every_row(n_components, len(X))
     if on_every_row and len(X) > MAX_LANDMARKS:
         raise ValueError(
@@ -129,7 +139,7 @@ def _pivoted_cholesky(
 ) -> tuple[IntArray, FloatArray]:
     residual = np.array(kernel.diag(X), dtype=float)
     if not np.all(np.isfinite(residual)):
-        raise ValueError(f"kernel {kernel} is not finite on X.")
+        raise _kernel_error(kernel, "finite")
     peak, trace = residual.max(), residual.sum()
     if peak == 0:  # the zero kernel: one landmark, whose feature vanishes
         return np.zeros(1, dtype=np.intp), np.ones((1, 1))
@@ -138,7 +148,7 @@ def _pivoted_cholesky(
     draws = rng.random((len(columns), _CANDIDATES))
     for step, draw in enumerate(draws):
         if residual.min() < -1e-6 * peak:
-            raise _not_positive_semidefinite(kernel)
+            raise _kernel_error(kernel, "positive semidefinite")
         cumulative = np.cumsum(np.maximum(residual, 0))
         pivot = int(residual.argmax())
         if residual[pivot] <= _RANK_TOLERANCE * peak:
@@ -172,11 +182,12 @@ def _check_positive_semidefinite(kernel: Kernel, X: FloatArray) -> None:
     with np.errstate(all="ignore"):
         gram = kernel(X, X)
     if not np.all(np.isfinite(gram)):
-        raise ValueError(f"kernel {kernel} is not finite on X.")
+        raise _kernel_error(kernel, "finite")
     slack = 1e-8 * len(X) * np.abs(gram).max()
     if np.abs(gram - gram.T).max() > slack or np.linalg.eigvalsh(gram)[0] < -slack:
-        raise _not_positive_semidefinite(kernel)
+        raise _kernel_error(kernel, "positive semidefinite")
 
 
-def _not_positive_semidefinite(kernel: Kernel) -> ValueError:
-    return ValueError(f"kernel {kernel} is not positive semidefinite on X.")
+def _kernel_error(kernel: Kernel, lacking: str) -> ValueError:
+    with np.errstate(invalid="ignore"):  # a ConstantKernel prints its square root
+        return ValueError(f"kernel {kernel} is not {lacking} on X.")

@@ -84,7 +84,13 @@ class SoSProgram:
         check_count("random_state", random_state, 0)
         points = check_array(X, dtype=np.float64, input_name="X")
         self._features, self._cone, _ = fit_cone(
-            cone, clone(kernel), points, n_components, intercept=fit_intercept, seed=random_state
+            cone,
+            clone(kernel),
+            points,
+            n_components,
+            intercept=fit_intercept,
+            seed=random_state,
+            solver="scs",
         )
         self._n_rows = len(points)
         self._check_size(len(points))
@@ -142,6 +148,7 @@ class SoSProgram:
         if not problem.is_dcp():
             culprit = "a constraint" if objective.is_dcp() else "objective"
             raise ValueError(f"{culprit} is not convex under CVXPY's rules.")
+        vars(self).pop("certificate_", None)  # a failed solve must not leave the last one's
         self.certificate_ = solve_cvxpy(problem, solver, tol=tol, max_iter=max_iter)
         warn_unless_converged(
             self.certificate_, "Scale the data to near 1, raise max_iter or try another solver."

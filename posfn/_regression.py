@@ -17,7 +17,7 @@ from posfn._solvers.cones import CONES
 from posfn._solvers.losses import Loss, SquaredLoss
 from posfn._solvers.problem import SoSProblem, squared_norms, weighted_gram
 from posfn._typing import FloatArray, IntArray
-from posfn._validation import check_option
+from posfn._validation import check_option, check_squarable
 
 
 @dataclass(frozen=True)
@@ -178,6 +178,7 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
         self._check_options(self.cone)
         sample = check_regression_sample(self, X, y, sample_weight, groups)
         assert sample.y is not None
+        check_squarable("y", sample.y[sample.rows])
         if self.match_total and sample.weights @ sample.y < 0:
             raise ValueError("match_total=True needs a total of y that is not negative.")
 

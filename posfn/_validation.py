@@ -65,6 +65,15 @@ def check_vector(name: str, values: Any, length: int | None = None) -> FloatArra
     raise ValueError(f"{name} must {wanted}; got shape {shape}.")
 
 
+def check_squarable(name: str, values: FloatArray) -> None:
+    """Refuse values whose squared errors would overflow, or underflow and pass for a fit."""
+    peak = np.abs(values).max()
+    if peak and not 1e-140 <= peak <= 1e140:
+        raise ValueError(
+            f"{name} peaks at {peak:.1e}, which cannot be squared in floating point. Rescale it."
+        )
+
+
 def check_weights(name: str, weights: Any, length: int) -> FloatArray:
     """Return non-negative weights, all 1 by default."""
     if weights is None:

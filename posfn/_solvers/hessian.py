@@ -7,6 +7,7 @@ G_i * G_j in which i is positive, and applying it costs O(n r rank(Q)).
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from posfn._solvers.problem import SoSProblem, row_blocks, squared_norms
@@ -65,7 +66,7 @@ class _Block:
         moments = (squares[: self.rank] * point_weights[::stride]) @ squares.T
         return stride * self.pair_weights * moments
 
-    def write_products(self, chosen: FloatArray, out: FloatArray) -> None:
+    def write_products(self, chosen: NDArray[np.bool_], out: FloatArray) -> None:
         """Write the products that the mask `chosen` marks into the rows of `out`."""
         for row, i, j in zip(out, *np.nonzero(chosen), strict=True):
             np.multiply(self.basis[i], self.basis[j], out=row)
@@ -127,10 +128,10 @@ class NewtonSystem:
             stiffness = direction @ image
             if not (energy > 0 and stiffness > 0):
                 break
-            step = energy / stiffness
+            step = float(energy / stiffness)
             solution += step * direction
             residual -= step * image
-            gained += step * energy
+            gained += step * float(energy)
             preconditioned = precondition(residual)
             energy, previous = residual @ preconditioned, energy
             if energy <= rtol**2 * gained:
@@ -167,7 +168,9 @@ class NewtonSystem:
         """Return a diagonal d and products P, one a row, with diag(d) + P'P near the system."""
         link, n_rows = self._problem.link, len(self._curvature)
         squared_link = None if link is None else link * link
-        softness = 1 / self._curvature if link is None else squared_link.T @ (1 / self._curvature)
+        softness = 1 / self._curvature
+        if squared_link is not None:
+            softness = squared_link.T @ softness
         sizes = [
             block.product_sizes(weights)
             for block, weights in zip(

@@ -80,9 +80,8 @@ class SoSProblem:
 
     def lower_bound(self, u: FloatArray, eigenvalues: FloatArray | None = None) -> float:
         """Return the bound on the optimum that u proves, given the spectra of its S_b."""
-        if eigenvalues is None:
-            eigenvalues = np.linalg.eigvalsh(self.dual_matrices(u))
-        penalty = np.sum(np.maximum(eigenvalues, 0) ** 2) / (4 * self.alpha)
+        spectra = np.linalg.eigvalsh(self.dual_matrices(u)) if eigenvalues is None else eigenvalues
+        penalty = np.sum(np.maximum(spectra, 0) ** 2) / (4 * self.alpha)
         return -self.loss.conjugate(u) - float(penalty)
 
     def natural_alpha(self) -> float:
