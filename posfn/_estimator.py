@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from sklearn.utils.validation import validate_data
 
 from posfn._features import KernelFeatures, fit_cone
 from posfn._kernels import check_kernel
-from posfn._length_scales import learn_length_scales
+from posfn._length_scales import feature_spreads, learn_length_scales
 from posfn._solvers.certificate import warn_unless_converged
+from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import check_sos_solver, solve_sos
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._tuning import Search, Split, Task, choose_kernel
@@ -75,6 +77,14 @@ class KernelEstimator(BaseEstimator):
         check_number("tol", self.tol, 0, strict=True)
         check_count("max_iter", self.max_iter, also=(None,))
         check_sos_solver(self.solver, cone)
+        if not isinstance(self.verbose, bool):
+            check_count("verbose", self.verbose, 0)
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(f"n_jobs must be None or a non-zero integer; got {self.n_jobs!r}.")
+        if not isinstance(self.random_state, np.random.RandomState):
+            check_count("random_state", self.random_state, 0, also=(None,))
+        if isinstance(self.cv, Real | str):
+            check_count("cv", self.cv, 2)
 
     def _kernel_family(self, sample: Sample, seed: int) -> Callable[[float], Kernel]:
         """Return the kernel as a function of the multiplier of its length scales."""
@@ -93,15 +103,13 @@ class KernelEstimator(BaseEstimator):
         self, task: Task, sample: Sample, *, cone: str, intercept: bool, leave_one_out: bool = False
     ) -> tuple[KernelFeatures, SoSSolution, IntArray]:
         """Tune, solve and set the shared attributes. Also return the rows of the atoms."""
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        if isinstance(self.random_state, int | np.integer):
-            seed = int(self.random_state)  # so that SoSProgram picks the same landmarks
-        rows, solver = sample.rows, check_sos_solver(self.solver, cone)
+        seed, rows = self._seed(), sample.rows
+        solver = check_sos_solver(self.solver, cone)
         X = sample.X if len(rows) == len(sample.X) else sample.X[rows]
 
-        def prepare(kernel: Kernel) -> Any:
+        def prepare(kernel: Kernel) -> tuple[KernelFeatures, Cone, IntArray]:
             features, shape, atoms = fit_cone(
-                cone, kernel, X, self.n_components, intercept=intercept, seed=seed
+                cone, kernel, X, self.n_components, intercept=intercept, seed=seed, solver=solver
             )
             if solver != "newton" and not (solver == "auto" and shape.is_orthant):
                 shape.check_size(solver, n_rows=len(X), order=features.size)
@@ -109,19 +117,12 @@ class KernelEstimator(BaseEstimator):
 
         alpha = None if isinstance(self.alpha, str) else float(self.alpha)
         if isinstance(self.kernel, str) or alpha is None:
+            if solver != "newton" or self.n_components != "auto":
+                # Refuse a job that is too large now, not after the search.
+                named = isinstance(self.kernel, str)
+                prepare(Matern(feature_spreads(X), nu=2.5) if named else self.kernel)
             search = self._search(task, sample, alpha, cone, intercept, leave_one_out, seed)
-            if isinstance(self.kernel, str):
-                self._report("learning length scales")
-                kernel_at = self._kernel_family(sample, seed)
-                prepare(kernel_at(2.0))  # refuses a job that is too large, before the search
-                kernel, trial = choose_kernel(
-                    search, kernel_at, n_jobs=self.n_jobs, verbose=bool(self.verbose)
-                )
-            else:
-                prepare(kernel := clone(self.kernel))
-                self._report("tuning alpha")
-                trial = search.best_trial(kernel)
-            alpha = trial.alpha
+            kernel, alpha = self._tune(search, sample)
         else:
             kernel = clone(self.kernel)
 
@@ -136,9 +137,24 @@ class KernelEstimator(BaseEstimator):
         self._report(str(solution.certificate))
         warn_unless_converged(
             solution.certificate,
-            "The fit is still non-negative. Raise max_iter, alpha or tol, or change the solver.",
+            "The fit is still non-negative. Raise max_iter, alpha or tol, scale X for a fixed "
+            "kernel, or, on the symmetrized cone, take a rougher kernel or fewer n_components.",
         )
         return features, solution, rows[atoms]
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)  # so that SoSProgram picks the same landmarks
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _tune(self, search: Search, sample: Sample) -> tuple[Kernel, float]:
+        if not isinstance(self.kernel, str):
+            self._report("tuning alpha")
+            return clone(self.kernel), search.best_trial(self.kernel).alpha
+        self._report("learning length scales")
+        kernel_at = self._kernel_family(sample, search.seed)
+        kernel, trial = choose_kernel(search, kernel_at, n_jobs=self.n_jobs, report=self._report)
+        return kernel, trial.alpha
 
     def _constrain(self, problem: SoSProblem, sample: Sample) -> SoSProblem:
         """Add what only the final solve needs."""
@@ -184,6 +200,8 @@ class KernelEstimator(BaseEstimator):
             if n_groups < 2:
                 raise ValueError("groups must hold at least two groups, so that one is held out.")
             cv = GroupKFold(min(cv, n_groups))
+        if isinstance(cv, int | np.integer) and cv > len(sample.X):
+            raise ValueError(f"cv={cv} asks for more folds than there are rows, {len(sample.X)}.")
         position = np.full(len(sample.X), -1)
         position[rows] = np.arange(len(rows))
         splits = []

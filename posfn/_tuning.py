@@ -143,7 +143,7 @@ def _leave_one_out_path(problem: SoSProblem, alphas: Iterable[float]) -> Iterato
 
 
 def choose_kernel(
-    search: Search, kernel_at: Callable[[float], Kernel], *, n_jobs: int | None, verbose: bool
+    search: Search, kernel_at: Callable[[float], Kernel], *, n_jobs: int | None, report: Callable[[str], None]
 ) -> tuple[Kernel, Trial]:
     """Search a multiplier of the length scales, doubling or halving while that gains."""
     multipliers: list[float] = []
@@ -156,12 +156,10 @@ def choose_kernel(
         for multiplier, trial in zip(pending, results, strict=True):
             multipliers.append(multiplier)
             trials.append(trial)
-            if verbose:
-                print(
-                    f"[posfn] length scales x {multiplier:g}: alpha {trial.alpha:.3g}, "
-                    f"held-out loss {trial.score:.6g}",
-                    flush=True,
-                )
+            report(
+                f"length scales x {multiplier:g}: alpha {trial.alpha:.3g}, "
+                f"held-out loss {trial.score:.6g}"
+            )
         chosen = first_good_enough(trials, _MULTIPLIER_MARGIN)
         best = multipliers[chosen]
         if best == min(multipliers) > _MULTIPLIER_RANGE[0]:

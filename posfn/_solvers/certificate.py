@@ -1,5 +1,6 @@
 """What every solve returns, and how a failed one is reported."""
 
+import inspect
 import warnings
 from dataclasses import dataclass
 
@@ -49,13 +50,25 @@ class Certificate:
     solver: str
     n_iter: int
 
+    def __post_init__(self) -> None:
+        # Plain numbers print and serialise better than NumPy scalars.
+        for name, kind in (("objective", float), ("gap", float), ("converged", bool)):
+            object.__setattr__(self, name, kind(getattr(self, name)))
+
+
+def warn_caller(message: str, category: type[Warning]) -> None:
+    """Warn at the first frame outside this library, however deep the cause lies."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("posfn", "sparse_pe"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
 
 def warn_unless_converged(certificate: Certificate, advice: str) -> None:
     """Raise a `ConvergenceWarning` that ends in `advice` if the check failed."""
     if not certificate.converged:
-        warnings.warn(
+        warn_caller(
             f"solver {certificate.solver!r} did not converge: the relative gap is "
             f"{certificate.gap:.2g} after {certificate.n_iter} iterations. {advice}",
             ConvergenceWarning,
-            stacklevel=3,
         )

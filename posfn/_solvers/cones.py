@@ -130,6 +130,6 @@ class Cone:
             raise ValueError(
                 f"The CVXPY model is too large for memory: it needs {coefficients:,} coefficients "
                 f"(limit {MAX_COEFFICIENTS:,}) and a semidefinite block of order {order} (limit "
-                f"{limit} for solver={solver!r}). Use cone='full' with solver='newton', a smaller "
-                "n_components, or fewer rows."
+                f"{limit} for solver={solver!r}). Use a smaller n_components, fewer rows, or an "
+                "estimator with cone='full' and solver='newton'."
             )
