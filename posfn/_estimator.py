@@ -1,13 +1,12 @@
 """What the kernel estimators share: checking options, tuning, and the final solve."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.gaussian_process.kernels import RBF, Kernel, Matern
+from sklearn.gaussian_process.kernels import Kernel, Matern
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
@@ -86,18 +85,10 @@ class KernelEstimator(BaseEstimator):
         if isinstance(self.cv, Real | str):
             check_count("cv", self.cv, 2)
 
-    def _kernel_family(self, sample: Sample, seed: int) -> Callable[[float], Kernel]:
-        """Return the kernel as a function of the multiplier of its length scales."""
+    def _length_scales(self, sample: Sample, seed: int) -> FloatArray:
         assert sample.y is not None
-        rows, smooth = sample.rows, self.kernel == "rbf"
-        # The kernel describes the square root of f, which also evens out the noise.
-        root = np.sqrt(np.maximum(sample.y[rows], 0))
-        scales = learn_length_scales(
-            sample.X[rows], root, sample.weights[rows], smooth=smooth, seed=seed
-        )
-        if smooth:
-            return lambda multiplier: RBF(multiplier * scales / 2**0.5, "fixed")
-        return lambda multiplier: Matern(multiplier * scales, "fixed", nu=2.5)
+        rows = sample.rows
+        return learn_length_scales(sample.X[rows], sample.y[rows], sample.weights[rows], seed=seed)
 
     def _fit_task(
         self, task: Task, sample: Sample, *, cone: str, intercept: bool, leave_one_out: bool = False
@@ -152,8 +143,12 @@ class KernelEstimator(BaseEstimator):
             self._report("tuning alpha")
             return clone(self.kernel), search.best_trial(self.kernel).alpha
         self._report("learning length scales")
-        kernel_at = self._kernel_family(sample, search.seed)
-        kernel, trial = choose_kernel(search, kernel_at, n_jobs=self.n_jobs, report=self._report)
+        scales = self._length_scales(sample, search.seed)
+        if sample.y is not None:
+            search = replace(search, largest_target=float(np.abs(sample.y[sample.rows]).max()))
+        kernel, trial = choose_kernel(
+            search, self.kernel, scales, n_jobs=self.n_jobs, report=self._report
+        )
         return kernel, trial.alpha
 
     def _constrain(self, problem: SoSProblem, sample: Sample) -> SoSProblem:

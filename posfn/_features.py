@@ -16,8 +16,10 @@ MAX_LANDMARKS = 2_000
 MAX_FEATURE_ENTRIES = 250_000_000
 _POOL_ROWS = 3_000  # landmarks come from a sample of this size
 _RANK_TOLERANCE = 1e-12  # relative to the kernel's diagonal
-# "auto" stops between these counts, once the landmarks explain all but a share of the trace.
-_AUTO_RANGE, _AUTO_SHARE = (100, 300), 3e-3
+# "auto" goes on until the landmarks explain all but a share of the trace, and at least to a
+# count that is higher on few rows, where landmarks are cheap.
+_AUTO_MOST, _AUTO_SHARE = 300, 3e-3
+_AUTO_LEAST, _AUTO_LEAST_ON_FEW, _FEW_ROWS = 130, 220, 400
 _CANDIDATES = 8
 _AUTO_ATOMS = 1_000
 _PROBE_LANDMARKS = 400  # more than any CVXPY model can hold, with a row for each
@@ -69,7 +71,7 @@ def fit_features(
         pool = np.sort(rng.choice(len(X), _POOL_ROWS, replace=False))
     limit = min(MAX_LANDMARKS, MAX_FEATURE_ENTRIES // len(X) - 1)
     if isinstance(n_components, str):
-        count, share = min(_AUTO_RANGE[1], limit // 2), _AUTO_SHARE
+        count, share = min(_AUTO_MOST, limit // 2), _AUTO_SHARE
     else:
         count, share = limit + 1 if n_components is None else min(n_components, limit + 1), 0.0
     with tuned_threads(0):
@@ -145,6 +147,7 @@ def _pivoted_cholesky(
         return np.zeros(1, dtype=np.intp), np.ones((1, 1))
     columns = np.empty((min(count, len(X)), len(X)))
     pivots: list[int] = []
+    least = _AUTO_LEAST_ON_FEW if len(X) < _FEW_ROWS else _AUTO_LEAST
     draws = rng.random((len(columns), _CANDIDATES))
     for step, draw in enumerate(draws):
         if residual.min() < -1e-6 * peak:
@@ -153,7 +156,7 @@ def _pivoted_cholesky(
         pivot = int(residual.argmax())
         if residual[pivot] <= _RANK_TOLERANCE * peak:
             break
-        if step >= _AUTO_RANGE[0] and cumulative[-1] <= share * trace:
+        if step >= least and cumulative[-1] <= share * trace:
             break
         # The largest residual is often an outlier; the best of a few draws follows the data.
         candidates = np.searchsorted(cumulative, draw * cumulative[-1])

@@ -14,7 +14,6 @@ from posfn._typing import FloatArray
 
 _BLOCK_ROWS = 400
 _MAX_BLOCKS = 3
-_PRIOR_WIDTH = 2.0  # of each log scale about the mean of them all
 _LOG_SCALE_BOUNDS = (np.log(2e-3), np.log(1e3))
 _LOG_NOISE_BOUNDS = (np.log(1e-6), np.log(1e2))
 
@@ -30,9 +29,9 @@ def feature_spreads(X: FloatArray) -> FloatArray:
 
 
 def learn_length_scales(
-    X: FloatArray, y: FloatArray, weights: FloatArray, *, smooth: bool, seed: int
+    X: FloatArray, y: FloatArray, weights: FloatArray, *, seed: int
 ) -> FloatArray:
-    """Return length scales in the units of X, for an RBF (`smooth`) or Matérn 5/2 kernel."""
+    """Return length scales in the units of X, for a Matérn 5/2 kernel."""
     spreads = feature_spreads(X)
     n_rows, n_inputs = X.shape
     if n_rows < 3 or np.ptp(y) == 0:
@@ -51,20 +50,20 @@ def learn_length_scales(
     with tuned_threads(0):
         # The likelihood often has a rough and a smooth optimum, so descend from both sides.
         grid = [isotropic(scale, ratio) for scale in (0.01, 0.03, 0.1) for ratio in (0.03, 1.0)]
-        rough = min(grid, key=lambda theta: _evidence(theta, blocks[0], smooth, False)[0])
+        rough = min(grid, key=lambda theta: _evidence(theta, blocks[0], False)[0])
         starts = (rough, isotropic(0.4, 0.2), isotropic(1.5, 0.2))
-        optima = [_descend(start, blocks[:1], smooth) for start in starts]
-        best = min(optima, key=lambda optimum: _objective(optimum, blocks, smooth)[0])
+        optima = [_descend(start, blocks[:1]) for start in starts]
+        best = min(optima, key=lambda optimum: _objective(optimum, blocks)[0])
         if len(blocks) > 1:
-            best = _descend(best, blocks, smooth)
+            best = _descend(best, blocks)
     return spreads * np.exp(best[:-1])
 
 
-def _descend(start: FloatArray, blocks: list[_Block], smooth: bool) -> FloatArray:
+def _descend(start: FloatArray, blocks: list[_Block]) -> FloatArray:
     return minimize(
         _objective,
         start,
-        args=(blocks, smooth),
+        args=(blocks,),
         jac=True,
         method="L-BFGS-B",
         bounds=[_LOG_SCALE_BOUNDS] * (len(start) - 1) + [_LOG_NOISE_BOUNDS],
@@ -72,37 +71,31 @@ def _descend(start: FloatArray, blocks: list[_Block], smooth: bool) -> FloatArra
     ).x
 
 
-def _objective(theta: FloatArray, blocks: list[_Block], smooth: bool) -> tuple[float, FloatArray]:
-    deviation = np.append(theta[:-1] - theta[:-1].mean(), 0.0) / _PRIOR_WIDTH
-    value, gradient = float(deviation @ deviation / 2), deviation / _PRIOR_WIDTH
+def _objective(theta: FloatArray, blocks: list[_Block]) -> tuple[float, FloatArray]:
+    """Negative log posterior. A Student prior asks for evidence before the scales differ."""
+    deviation = theta[:-1] - theta[:-1].mean()
+    pull = 4 * deviation / (1 + deviation**2)
+    value, gradient = 2 * float(np.log1p(deviation**2).sum()), np.append(pull - pull.mean(), 0.0)
     for block in blocks:
-        block_value, block_gradient = _evidence(theta, block, smooth, True)
+        block_value, block_gradient = _evidence(theta, block, True)
         value, gradient = value + block_value, gradient + block_gradient
     # L-BFGS-B's first step is the gradient itself, so keep that of order one.
     size = sum(len(block[1]) for block in blocks) / 5
     return value / size, gradient / size
 
 
-def _evidence(
-    theta: FloatArray, block: _Block, smooth: bool, with_gradient: bool
-) -> tuple[float, FloatArray]:
+def _evidence(theta: FloatArray, block: _Block, with_gradient: bool) -> tuple[float, FloatArray]:
     """Negative log marginal likelihood, with the signal variance profiled out.
 
     `theta` holds the log length scales, then the log ratio of noise to signal.
     """
     Z, y, noise = block
     Z, noise = Z / np.exp(theta[:-1]), noise * np.exp(theta[-1])
-    squared = cdist(Z, Z, "sqeuclidean")
-    # d gram / d log(scale j) = slope * (difference in input j)**2
-    if smooth:
-        slope = np.exp(-np.minimum(squared, 200) / 2)
-        gram = slope.copy()
-    else:
-        distance = np.minimum(np.sqrt(5 * squared), 100)  # denormal numbers are slow
-        decay = np.exp(-distance)
-        slope = (1 + distance) * decay
-        gram = slope + distance**2 / 3 * decay
-        slope *= 5 / 3
+    # d gram / d log(scale j) = 5/3 slope * (difference in input j)**2
+    distance = np.minimum(cdist(Z, Z) * 5**0.5, 100)  # denormal numbers are slow
+    decay = np.exp(-distance)
+    slope = (1 + distance) * decay
+    gram = slope + distance * distance * decay / 3
     gram[np.diag_indices_from(gram)] += noise + 1e-9
     factor, _ = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
     coefficients = lapack.dpotrs(factor, y, lower=True)[0]
@@ -116,4 +109,4 @@ def _evidence(
     noise_gradient = np.diag(pull) @ noise / 2
     pull *= slope
     scale_gradient = pull.sum(axis=1) @ Z**2 - np.einsum("ij,ij->j", Z, pull @ Z)
-    return value, np.append(scale_gradient, noise_gradient)
+    return value, np.append(5 / 3 * scale_gradient, noise_gradient)

@@ -45,8 +45,8 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
     ----------
     kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
         The kernel of :math:`\phi`. A name learns one length scale a feature, so X needs no
-        scaling; "auto" is Matérn 5/2. A `sklearn.gaussian_process.kernels` object is used
-        as given, on X as given.
+        scaling; "auto" tries Matérn 5/2 and RBF. A `sklearn.gaussian_process.kernels` object
+        is used as given, on X as given.
     alpha : float or "auto", default="auto"
         The weight of the penalty, above zero. "auto" chooses it by held-out loss.
     loss : {"squared"}, default="squared"

@@ -1,4 +1,4 @@
-"""Choose alpha, and a multiplier of the length scales, by held-out loss."""
+"""Choose alpha, the kernel's family and a multiplier of its length scales, by held-out loss."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -6,26 +6,33 @@ from typing import Protocol
 
 import numpy as np
 from joblib import Parallel, delayed
-from sklearn.gaussian_process.kernels import Kernel
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel, Matern
 
 from posfn._features import KernelFeatures, fit_features
 from posfn._solvers.cones import Cone
 from posfn._solvers.newton import leave_one_out_values, solve_newton
 from posfn._solvers.nnls import is_least_squares, solve_nnls
-from posfn._solvers.problem import SoSProblem, SoSSolution
+from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
 from posfn._typing import FloatArray, IntArray
 
 Split = tuple[IntArray, IntArray]
+_Path = Iterator[tuple["Trial", list[FloatArray]]]  # with the factors of one of its fits
 
 _ALPHA_STEP = 10**0.5
 _MAX_ALPHAS = 24
-_PATIENCE = 2  # alphas in a row that bring no gain
+# Alphas in a row with no gain that end a path: once it has gained, and on its first plateau.
+_PATIENCE, _PLATEAU_PATIENCE = 2, 5
 _PATH_TOLERANCE = 1e-3  # ranking settings needs fewer digits than the final fit
-_MULTIPLIERS = (2.0, 1.0, 4.0)  # the first is preferred: squaring shortens a length scale
-_MULTIPLIER_RANGE = (1 / 32, 32)
+_MULTIPLIERS = (1.0, 0.5, 2.0)  # in order of preference
+_MAX_MULTIPLIER = 64
+_AMPLITUDE = 0.2  # of the kernel beside the intercept's 1, so that a constant is cheap
 # The least held-out loss is optimistic, so a safer setting wins when it is this many
 # standard errors of the paired differences behind, or fewer.
-_ALPHA_MARGIN, _MULTIPLIER_MARGIN = 0.5, 1.0
+_ALPHA_MARGIN, _MULTIPLIER_MARGIN = 0.25, 1.0
+# Held-out rows say nothing of a square that balloons outside them. A fit that passes this
+# multiple of the largest target, near the data, must make up for a handicap on its loss.
+_CEILING, _RUNAWAY_HANDICAP = 1.8, 1.5
+_PROBES = 1_500
 
 
 class Task(Protocol):
@@ -46,6 +53,10 @@ class Trial:
 
     alpha: float
     losses: FloatArray
+    runs_away: bool = False
+
+    def handicapped(self) -> "Trial":
+        return replace(self, losses=_RUNAWAY_HANDICAP * self.losses) if self.runs_away else self
 
     @property
     def score(self) -> float:
@@ -77,8 +88,12 @@ def choose_alpha(path: Iterable[Trial]) -> Trial:
         trials.append(trial)
         if not np.isfinite(record) or trial.score < record - 1e-4 * abs(record):
             record, since_gain = trial.score, 0
-        elif (since_gain := since_gain + 1) >= _PATIENCE:
+            continue
+        since_gain += 1
+        has_gained = first_good_enough(trials, 2.0) > 1
+        if since_gain >= (_PATIENCE if has_gained else _PLATEAU_PATIENCE):
             break
+    trials = [trial.handicapped() for trial in trials]
     return trials[first_good_enough(trials, _ALPHA_MARGIN)]
 
 
@@ -95,6 +110,7 @@ class Search:
     n_components: int | str | None
     intercept: bool
     seed: int
+    largest_target: float | None = None  #: None lets a fit grow freely outside the data
 
     def best_trial(self, kernel: Kernel) -> Trial:
         """Return the chosen alpha for `kernel`."""
@@ -105,9 +121,17 @@ class Search:
         whole = self.task.pose(features, basis, self.rows)
         alphas = falling_alphas(whole.natural_alpha()) if self.alpha is None else [self.alpha]
         if self.splits is None:
-            return choose_alpha(_leave_one_out_path(whole, alphas))
-        cone = Cone("diagonal", basis[landmarks]) if self.on_atoms else None
-        return choose_alpha(self._cross_validated_path(features, basis, cone, alphas))
+            path = _leave_one_out_path(whole, alphas)
+        else:
+            cone = Cone("diagonal", basis[landmarks]) if self.on_atoms else None
+            path = self._cross_validated_path(features, basis, cone, alphas)
+        if self.largest_target is None:
+            return choose_alpha(trial for trial, _ in path)
+        probes, ceiling = features(_probes(self.X, self.seed)), _CEILING * self.largest_target
+        return choose_alpha(
+            replace(trial, runs_away=squared_norms(probes @ np.hstack(factors)).max() > ceiling)
+            for trial, factors in path
+        )
 
     def _cross_validated_path(
         self,
@@ -115,7 +139,7 @@ class Search:
         basis: FloatArray,
         cone: Cone | None,
         alphas: Iterable[float],
-    ) -> Iterator[Trial]:
+    ) -> _Path:
         assert self.splits is not None
         solutions: list[SoSSolution | None] = [None] * len(self.splits)
         for alpha in alphas:
@@ -130,41 +154,65 @@ class Search:
                 solutions[fold] = solution
                 held_out = (features, basis[test], self.rows[test], solution.factors)
                 losses.append(self.task.held_out_losses(*held_out))
-            yield Trial(alpha, np.concatenate(losses))
+            yield Trial(alpha, np.concatenate(losses)), solution.factors
 
 
-def _leave_one_out_path(problem: SoSProblem, alphas: Iterable[float]) -> Iterator[Trial]:
+def _probes(X: FloatArray, seed: int) -> FloatArray:
+    """Return points in a box of twice the range of X, many of them on its faces and corners."""
+    unit = np.random.default_rng(seed).uniform(-0.8, 1.8, (_PROBES, X.shape[1]))
+    return X.min(axis=0) + np.ptp(X, axis=0) * np.clip(unit, -0.5, 1.5)
+
+
+def _leave_one_out_path(problem: SoSProblem, alphas: Iterable[float]) -> _Path:
     solution = None
     for alpha in alphas:
         problem = replace(problem, alpha=alpha)
         solution = solve_newton(problem, tol=_PATH_TOLERANCE, start=solution)
         values = np.maximum(leave_one_out_values(problem, solution), 0)
-        yield Trial(alpha, problem.loss.weights * problem.loss.terms(values))
+        yield Trial(alpha, problem.loss.weights * problem.loss.terms(values)), solution.factors
+
+
+def _kernel(family: str, scales: FloatArray) -> Kernel:
+    # The scales describe f. Its kernel k is squared, which shortens it, so k's are longer.
+    if family == "rbf":
+        return ConstantKernel(_AMPLITUDE, "fixed") * RBF(1.17 * scales, "fixed")
+    return ConstantKernel(_AMPLITUDE, "fixed") * Matern(2.6 * scales, "fixed", nu=2.5)
 
 
 def choose_kernel(
-    search: Search, kernel_at: Callable[[float], Kernel], *, n_jobs: int | None, report: Callable[[str], None]
+    search: Search,
+    name: str,
+    scales: FloatArray,
+    *,
+    n_jobs: int | None,
+    report: Callable[[str], None],
 ) -> tuple[Kernel, Trial]:
-    """Search a multiplier of the length scales, doubling or halving while that gains."""
-    multipliers: list[float] = []
-    trials: list[Trial] = []
-    pending = list(_MULTIPLIERS)
-    while True:
+    """Search each family's multiplier of `scales`, doubling or halving while that gains."""
+    families = ("matern", "rbf") if name == "auto" else (name,)
+    trials: dict[str, dict[float, Trial]] = {family: {} for family in families}
+    pending = [(family, multiplier) for family in families for multiplier in _MULTIPLIERS]
+    chosen: dict[str, float] = {}
+    while pending:
         results = Parallel(n_jobs, return_as="generator")(
-            delayed(search.best_trial)(kernel_at(multiplier)) for multiplier in pending
+            delayed(search.best_trial)(_kernel(family, multiplier * scales))
+            for family, multiplier in pending
         )
-        for multiplier, trial in zip(pending, results, strict=True):
-            multipliers.append(multiplier)
-            trials.append(trial)
+        for (family, multiplier), trial in zip(pending, results, strict=True):
+            trials[family][multiplier] = trial
             report(
-                f"length scales x {multiplier:g}: alpha {trial.alpha:.3g}, "
+                f"{family}, length scales x {multiplier:g}: alpha {trial.alpha:.3g}, "
                 f"held-out loss {trial.score:.6g}"
             )
-        chosen = first_good_enough(trials, _MULTIPLIER_MARGIN)
-        best = multipliers[chosen]
-        if best == min(multipliers) > _MULTIPLIER_RANGE[0]:
-            pending = [best / 2]
-        elif best == max(multipliers) < _MULTIPLIER_RANGE[1]:
-            pending = [best * 2]
-        else:
-            return kernel_at(best), trials[chosen]
+        pending = []
+        for family, tried in trials.items():
+            best = list(tried)[first_good_enough(list(tried.values()), _MULTIPLIER_MARGIN)]
+            chosen[family] = best
+            shortest = min(tried)
+            if best == shortest > 1 / _MAX_MULTIPLIER or (
+                tried[best].runs_away and shortest > 0.25
+            ):
+                pending.append((family, shortest / 2))
+            elif best == max(tried) < _MAX_MULTIPLIER:
+                pending.append((family, best * 2))
+    family = min(families, key=lambda family: trials[family][chosen[family]].score)
+    return _kernel(family, chosen[family] * scales), trials[family][chosen[family]]
