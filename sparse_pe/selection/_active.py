@@ -1,0 +1,133 @@
+"""The active atoms, their columns of A, and a factorisation that follows them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack, qr_delete, qr_insert
+
+from posfn._typing import FloatArray, IntArray
+from sparse_pe.selection._problem import LinearProblem
+
+MAX_STORED_ENTRIES = 250_000_000
+_PREFETCH = 32
+_ROUND_OFF = 2e-14
+
+
+def check_capacity(problem: LinearProblem, n_nonzero_coefs: int | None) -> int:
+    """Return the most atoms that may be active, or refuse if their columns would not fit."""
+    most = min(problem.n_atoms, n_nonzero_coefs or problem.n_atoms)
+    if problem._factors is not None and problem._factors.penalty is None:
+        most = min(most, len(problem._factors.targets))
+    if most * problem.n_atoms > MAX_STORED_ENTRIES:
+        raise ValueError(
+            f"Up to {most:,} active atoms among {problem.n_atoms:,} are too large for memory. "
+            f"Set n_nonzero_coefs to at most {MAX_STORED_ENTRIES // problem.n_atoms:,}."
+        )
+    return most
+
+
+class ColumnCache:
+    """Columns of A, fetched in batches.
+
+    One pass over a dense dictionary costs about the same for one column as for dozens, so a
+    miss also fetches the atoms most likely to be wanted next.
+    """
+
+    def __init__(self, problem: LinearProblem) -> None:
+        self._problem = problem
+        self._columns: dict[int, FloatArray] = {}
+        self._fetched = np.zeros(problem.n_atoms, dtype=bool)
+        factors = problem._factors
+        self._batch = 1 if factors is None or sparse.issparse(factors.left) else _PREFETCH
+
+    def get(self, atom: int, promise: FloatArray) -> FloatArray:
+        """Return column `atom`. A higher `promise` marks an atom as more likely to follow."""
+        if atom not in self._columns:
+            atoms = np.array([atom])
+            if self._batch > 1:
+                ranking = np.where(self._fetched, -np.inf, promise)
+                ranking[atom] = np.inf
+                count = min(self._batch, len(ranking))
+                atoms = np.argpartition(-ranking, count - 1)[:count]
+                atoms = np.union1d(atoms[ranking[atoms] > -np.inf], [atom])
+            if (len(self._columns) + len(atoms)) * len(self._fetched) > MAX_STORED_ENTRIES // 10:
+                self._columns.clear()
+            self._fetched[atoms] = True
+            self._columns.update(zip(atoms.tolist(), self._problem._columns(atoms), strict=True))
+        return self._columns[atom]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An atom j, against the active set I."""
+
+    atom: int
+    column: FloatArray  #: A[:, j]
+    overlap: FloatArray  #: inverse(A[I, I]) A[I, j]
+    pivot: float  #: the Schur complement A[j, j] - A[j, I] overlap
+    relative_pivot: float  #: over the atom's squared scale
+    noise: float  #: the round-off in relative_pivot
+
+
+class ActiveSet:
+    """Keeps A[I, I] = QR under insertion and removal, at O(k^2) a change.
+
+    A need not be symmetric, which rules out Cholesky, and updated inverses drift. Rows and
+    columns are scaled first, so that atoms of very different norms lose no digits.
+    """
+
+    def __init__(self, problem: LinearProblem) -> None:
+        self._cache = ColumnCache(problem)
+        self._scales = problem._scales
+        self.atoms: IntArray = np.empty(0, dtype=np.intp)
+        self._columns = np.empty((0, problem.n_atoms))
+        self._Q = self._R = np.empty((0, 0))
+
+    def __len__(self) -> int:
+        return len(self.atoms)
+
+    def solve(self, rhs: FloatArray) -> FloatArray:
+        """Return inverse(A[I, I]) rhs."""
+        if not len(self):
+            return np.empty(0)
+        scales = self._scales[self.atoms]
+        return lapack.dtrtrs(self._R, (rhs / scales) @ self._Q)[0] / scales
+
+    def apply(self, values: FloatArray) -> FloatArray:
+        """Return A[:, I] values."""
+        return values @ self._columns[: len(self)]
+
+    def examine(self, atom: int, promise: FloatArray) -> Candidate:
+        column = self._cache.get(atom, promise)
+        overlap = self.solve(column[self.atoms])
+        pivot = float(column[atom] - self._columns[: len(self), atom] @ overlap)
+        scaled = overlap * self._scales[self.atoms] / self._scales[atom]
+        noise = _ROUND_OFF * (1 + float(scaled @ scaled))
+        return Candidate(atom, column, overlap, pivot, pivot / self._scales[atom] ** 2, noise)
+
+    def add(self, candidate: Candidate) -> None:
+        size, atom = len(self), candidate.atom
+        if size == len(self._columns):
+            grown = np.empty((size + max(size // 2, 16), self._columns.shape[1]))
+            grown[:size] = self._columns
+            self._columns = grown
+        self._columns[size] = candidate.column
+        self.atoms = np.append(self.atoms, atom)
+        scales = self._scales[self.atoms] * self._scales[atom]
+        row = self._columns[: size + 1, atom] / scales
+        if size == 0:
+            self._Q, self._R = np.ones((1, 1)), row[None]
+            return
+        widened = np.empty((size, size + 1), order="F")
+        widened[:, :size] = self._R
+        widened[:, size] = (candidate.column[self.atoms] / scales)[:size] @ self._Q
+        self._Q, self._R = qr_insert(self._Q, widened, row, size, "row", check_finite=False)
+
+    def remove(self, position: int) -> None:
+        size = len(self)
+        self.atoms = np.delete(self.atoms, position)
+        self._columns[position : size - 1] = self._columns[position + 1 : size]
+        if size > 1:
+            Q, R = qr_delete(self._Q, self._R, position, 1, "col", check_finite=False)
+            self._Q, self._R = qr_delete(Q, R, position, 1, "row", check_finite=False)

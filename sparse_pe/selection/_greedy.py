@@ -1,0 +1,147 @@
+"""Matching pursuit and its orthogonal forms (Johns and Mahadevan's Algorithms 2 to 4)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posfn._solvers.certificate import SolverError
+from posfn._typing import FloatArray, IntArray
+from sparse_pe.selection._active import ActiveSet, Candidate, ColumnCache
+from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._stopping import ResidualRule
+
+_NEGLIGIBLE = 1e-12  # correlations this small, relative to the first, are round-off
+_TIE = 1e-12
+# Outside least squares a small pivot can blow the weights up. Below this relative size, an
+# atom is passed over if it would multiply the first residual by more than this growth.
+_SUSPECT_PIVOT, _MAX_GROWTH = 0.1, 10.0
+
+
+@dataclass(frozen=True)
+class Pursuit:
+    atoms: IntArray
+    values: FloatArray
+    stop_reason: str
+    n_iter: int
+
+
+def _best(scores: FloatArray) -> int:
+    """Return the highest score's atom, the lowest on a tie, so that round-off never decides."""
+    return int(np.argmax(scores >= scores.max() * (1 - _TIE)))
+
+
+def _significant(problem: LinearProblem, correlation: FloatArray) -> NDArray[np.bool_]:
+    floor = _NEGLIGIBLE * np.abs(problem.b / problem._scales).max()
+    return np.abs(correlation) > floor * problem._scales
+
+
+def _divisors(problem: LinearProblem, normalize: bool) -> FloatArray | float:
+    if not normalize:
+        return 1.0
+    return np.where(problem.column_norms > 0, problem.column_norms, problem._scales)
+
+
+def _within_budget(groups: IntArray, atoms: IntArray, budget: int) -> NDArray[np.bool_]:
+    """Mark the atoms whose group has room. What does not divide evenly goes to the first."""
+    counts = np.bincount(groups[atoms], minlength=groups.max() + 1)
+    share, spare = divmod(budget, len(counts))
+    return (counts < share + (np.sum(counts > share) < spare))[groups]
+
+
+def orthogonal_pursuit(
+    problem: LinearProblem,
+    *,
+    order_recursive: bool,
+    n_nonzero_coefs: int | None,
+    normalize: bool,
+    groups: IntArray | None,
+    residual_tol: float | None,
+    min_pivot: float,
+) -> Pursuit:
+    """Add one atom at a time, and keep the correlation zero on the active ones."""
+    active, residual = ActiveSet(problem), ResidualRule(problem, residual_tol)
+    values, correlation = np.empty(0), problem.b
+    divisors, pivots = _divisors(problem, normalize), problem._diagonal.copy()
+    available = np.ones(problem.n_atoms, dtype=bool)
+    guarded = problem._factors is None or not problem.is_least_squares
+
+    def blows_up(candidate: Candidate) -> bool:
+        if not guarded or candidate.relative_pivot > _SUSPECT_PIVOT:
+            return False
+        weight = correlation[candidate.atom] / candidate.pivot
+        trial = np.append(values - weight * candidate.overlap, weight)
+        norm = problem._residual_norm(np.append(active.atoms, candidate.atom), trial)
+        return norm > _MAX_GROWTH * residual.first
+
+    while len(active) != n_nonzero_coefs:
+        if order_recursive:  # c**2 / pivot is the fall in the squared residual
+            divisors = np.sqrt(np.maximum(pivots, min_pivot * problem._scales**2 + 1e-300))
+        wanted = _significant(problem, correlation)
+        wanted[active.atoms] = False
+        reason = "small_pivot" if wanted.any() else "solved"
+        if groups is not None and n_nonzero_coefs is not None and wanted.any():
+            wanted &= _within_budget(groups, active.atoms, n_nonzero_coefs)
+            reason = reason if wanted.any() else "n_nonzero_coefs"
+        scores = np.where(wanted & available, np.abs(correlation) / divisors, -np.inf)
+        while scores.max() > -np.inf:
+            candidate = active.examine(_best(scores), scores)
+            if abs(candidate.relative_pivot) <= max(min_pivot, candidate.noise):
+                available[candidate.atom] = guarded  # in least squares a pivot never grows back
+            elif not blows_up(candidate):
+                break
+            scores[candidate.atom] = -np.inf
+        else:
+            return Pursuit(active.atoms, values, reason, len(active))
+        if order_recursive:
+            pivots -= (candidate.column - active.apply(candidate.overlap)) ** 2 / candidate.pivot
+        active.add(candidate)
+        values = active.solve(problem.b[active.atoms])
+        correlation = problem.b - active.apply(values)
+        if residual.settled(active.atoms, values):
+            return Pursuit(active.atoms, values, "residual_change", len(active))
+    return Pursuit(active.atoms, values, "n_nonzero_coefs", len(active))
+
+
+def matching_pursuit(
+    problem: LinearProblem,
+    *,
+    n_nonzero_coefs: int | None,
+    normalize: bool,
+    residual_tol: float | None,
+    min_pivot: float,
+    max_iter: int,
+) -> Pursuit:
+    """Zero one atom's correlation at a time. An atom may be chosen again."""
+    cache, residual = ColumnCache(problem), ResidualRule(problem, residual_tol)
+    coef, correlation = np.zeros(problem.n_atoms), problem.b.copy()
+    divisors, usable = (
+        _divisors(problem, normalize),
+        problem._diagonal > min_pivot * problem._scales**2,
+    )
+    ceiling = 1e6 * np.abs(problem.b / problem._scales).max()
+    reason, n_iter = "max_iter", 0
+    while n_iter < max_iter:
+        wanted = _significant(problem, correlation)
+        if not np.any(wanted & usable):
+            reason = "small_pivot" if wanted.any() else "solved"
+            break
+        scores = np.where(wanted & usable, np.abs(correlation) / divisors, -np.inf)
+        atom = _best(scores)
+        if coef[atom] == 0 and np.count_nonzero(coef) == n_nonzero_coefs:
+            reason = "n_nonzero_coefs"
+            break
+        step = correlation[atom] / problem._diagonal[atom]
+        coef[atom] += step
+        correlation -= step * cache.get(atom, scores)
+        n_iter += 1
+        if np.abs(correlation / problem._scales).max() > ceiling:
+            raise SolverError(
+                "Matching pursuit diverges on this problem, which is not least squares. Use OMP."
+            )
+        atoms = np.flatnonzero(coef)
+        if residual.settled(atoms, coef[atoms]):
+            reason = "residual_change"
+            break
+    atoms = np.flatnonzero(coef)
+    return Pursuit(atoms, coef[atoms], reason, n_iter)

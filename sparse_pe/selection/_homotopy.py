@@ -1,0 +1,185 @@
+"""LARS and the LASSO homotopy (Johns and Mahadevan's Algorithm 5), right on ties and drops."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from posfn._solvers.certificate import SolverError
+from posfn._typing import FloatArray, IntArray
+from sparse_pe.selection._active import ActiveSet, Candidate
+from sparse_pe.selection._problem import MAX_DENSE_ORDER, LinearProblem
+from sparse_pe.selection._results import TOLERANCE
+from sparse_pe.selection._stopping import ResidualRule
+
+_TIE = 1e-13  # steps this close, relative to l1, are one breakpoint
+_NEGLIGIBLE = 1e-13  # correlations this small, relative to the first, are round-off
+
+
+@dataclass
+class Trace:
+    """The breakpoints, with the weights of the active atoms only."""
+
+    l1s: list[float] = field(default_factory=list)
+    atoms: list[IntArray] = field(default_factory=list)
+    values: list[FloatArray] = field(default_factory=list)
+    stop_reason: str = "max_iter"
+    n_iter: int = 0
+    worst_violation: float = 0.0
+
+    def record(self, l1: float, atoms: IntArray, values: FloatArray) -> None:
+        if self.l1s and l1 == self.l1s[-1]:
+            del self.l1s[-1], self.atoms[-1], self.values[-1]
+        self.l1s.append(l1)
+        self.atoms.append(atoms)
+        self.values.append(values)
+
+    def coef(self, index: int, n_atoms: int) -> FloatArray:
+        coef = np.zeros(n_atoms)
+        coef[self.atoms[index]] = self.values[index]
+        return coef
+
+
+class _Homotopy:
+    """The state at one penalty: c = l1 * signs on the active atoms, and |c| <= l1 elsewhere."""
+
+    def __init__(self, problem: LinearProblem, drops: bool) -> None:
+        self.problem, self.drops = problem, drops
+        self.active = ActiveSet(problem)
+        self.values, self.signs = np.empty(0), np.empty(0)
+        self.correlation = problem.b.copy()
+        self.l1 = float(np.abs(problem.b).max())
+        self.floor = _NEGLIGIBLE * problem._scales * np.abs(problem.b / problem._scales).max()
+        self.set_aside = np.zeros(problem.n_atoms, dtype=bool)
+        self.indefinite = False
+        self.seen: set[bytes] = set()  # the active sets met at this breakpoint
+        self._aim()
+
+    def _aim(self) -> None:
+        """Find the direction, and how far l1 can fall before each atom enters or leaves."""
+        self.direction = self.active.solve(self.signs)
+        slope = self.active.apply(self.direction)
+        # An atom reaches the bound only on the side where its correlation would end at l1 = 0.
+        # Atoms in the span of the active ones end at zero, so they never enter.
+        end = self.correlation - self.l1 * slope
+        self.entry_signs = np.sign(end)
+        closing = 1 - self.entry_signs * slope
+        room = np.maximum(self.l1 - self.entry_signs * self.correlation, 0)
+        enters = (np.abs(end) > self.floor) & (closing > 0) & ~self.set_aside
+        self.steps = np.divide(room, closing, out=np.full(len(room), np.inf), where=enters)
+        leaves = (self.signs * self.direction < 0) & self.drops
+        distance = np.maximum(self.signs * self.values, 0)
+        self.steps[self.active.atoms] = np.divide(
+            distance, np.abs(self.direction), out=np.full(len(leaves), np.inf), where=leaves
+        )
+
+    def next_event(self) -> tuple[int, float]:
+        """Return the atom that changes first, the lowest on a tie, and the fall in l1."""
+        # Among nearly dependent atoms the weights move fast, which narrows what is a tie.
+        speed = np.abs(self.direction) @ self.problem._scales[self.active.atoms] ** 2
+        step = float(self.steps.min())
+        atom = int(np.argmax(self.steps <= step + _TIE * self.l1 / max(1e-4 * speed, 1.0)))
+        return atom, step
+
+    def advance(self, step: float, l1: float) -> None:
+        if step > _TIE * self.l1:
+            self.seen.clear()
+        self.values = self.values + step * self.direction
+        if self.drops:
+            self.values[self.signs * self.values < 0] = 0.0  # round-off on a tie
+        self.l1 = l1
+        self.correlation = self.problem.b - self.active.apply(self.values)
+
+    def violation(self) -> float:
+        on_active = self.correlation[self.active.atoms] - self.l1 * self.signs
+        return max(np.abs(self.correlation).max() - self.l1, np.abs(on_active).max(initial=0.0))
+
+    def drop(self, position: int) -> None:
+        self.active.remove(position)
+        self.values, self.signs = np.delete(self.values, position), np.delete(self.signs, position)
+        self.set_aside[:] = False  # they may have depended on this atom
+        self._aim()
+
+    def admit(self, atom: int) -> Candidate | None:
+        """Return the atom as a candidate, or set it aside if it cannot be added."""
+        candidate = self.active.examine(atom, -self.steps)
+        state = np.sort(np.append(self.active.atoms, atom)).tobytes()
+        repeats = self.steps[atom] <= _TIE * self.l1 and state in self.seen
+        if candidate.relative_pivot > candidate.noise and not repeats:
+            return candidate
+        self.set_aside[atom], self.steps[atom] = True, np.inf
+        self.indefinite |= candidate.relative_pivot < -1e3 * candidate.noise
+        return None
+
+    def add(self, candidate: Candidate) -> None:
+        self.active.add(candidate)
+        self.seen.add(np.sort(self.active.atoms).tobytes())
+        self.values = np.append(self.values, 0.0)
+        self.signs = np.append(self.signs, self.entry_signs[candidate.atom])
+        if self.indefinite:  # a negative pivot may turn positive with one more atom
+            self.set_aside[:] = False
+        self._aim()
+
+
+def follow_path(
+    problem: LinearProblem,
+    *,
+    l1: float,
+    drops: bool,
+    n_nonzero_coefs: int | None,
+    residual_tol: float | None,
+    max_iter: int | None,
+) -> Trace:
+    """Lower the penalty from max|b| to `l1`, or until a stopping rule applies."""
+    state, trace = _Homotopy(problem, drops), Trace()
+    scale, residual = state.l1, ResidualRule(problem, residual_tol)
+    trace.record(max(state.l1, l1), state.active.atoms, state.values)
+    limit = max_iter or 50 * min(problem.n_atoms, n_nonzero_coefs or problem.n_atoms) + 1_000
+    while state.l1 > l1:
+        if trace.n_iter >= limit:
+            return trace
+        atom, step = state.next_event()
+        position = np.flatnonzero(state.active.atoms == atom)
+        last = step >= state.l1 - l1
+        candidate = None
+        if not last and not len(position) and (candidate := state.admit(atom)) is None:
+            continue
+        trace.n_iter += 1
+        before, full = state.l1, len(state.active) == n_nonzero_coefs
+        if last:
+            state.advance(state.l1 - l1, l1)
+        else:
+            state.advance(step, state.l1 - step)
+            state.values[position] = 0.0
+        trace.worst_violation = max(trace.worst_violation, state.violation() / scale)
+        if not trace.worst_violation <= TOLERANCE:
+            raise _no_path(problem, before)
+        moved = before - state.l1 > _TIE * before
+        if moved or last:
+            trace.record(state.l1, state.active.atoms, state.values.copy())
+        if last:
+            break
+        if full and (moved or candidate is not None):
+            trace.stop_reason = "n_nonzero_coefs"
+            return trace
+        if moved and residual.settled(state.active.atoms, state.values):
+            trace.stop_reason = "residual_change"
+            return trace
+        if candidate is None:
+            state.drop(int(position[0]))
+        else:
+            state.add(candidate)
+    trace.stop_reason = "l1"
+    return trace
+
+
+def _no_path(problem: LinearProblem, l1: float) -> SolverError:
+    if problem.n_atoms <= MAX_DENSE_ORDER and problem.is_least_squares:
+        return SolverError(
+            f"The path cannot be followed below l1={l1:.6g}: A is singular to working precision "
+            "on the atoms that it needs. Stop at a larger l1, or add a ridge."
+        )
+    return SolverError(
+        f"The path does not exist below l1={l1:.6g}: an entering atom has a pivot that is not "
+        "positive, so A is not a P-matrix and the optimality conditions would break. Stop at a "
+        "larger l1, add a ridge, or use on-policy weights or the indirect scheme."
+    )

@@ -1,0 +1,208 @@
+"""The greedy selectors."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posfn._solvers.certificate import warn_unless_converged
+from posfn._solvers.threads import tuned_threads
+from posfn._typing import IntArray
+from posfn._validation import check_count, check_number, check_option
+from sparse_pe.selection._active import check_capacity
+from sparse_pe.selection._base import Selector, loop_size
+from sparse_pe.selection._greedy import Pursuit, matching_pursuit, orthogonal_pursuit
+from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._results import Selection, certify
+
+
+def _selection(problem: LinearProblem, pursuit: Pursuit, solver: str) -> Selection:
+    coef = np.zeros(problem.n_atoms)
+    coef[pursuit.atoms] = pursuit.values
+    certificate = certify(problem, coef, 0.0, solver, pursuit.n_iter, conditions="support")
+    return Selection(coef, np.sort(pursuit.atoms), certificate, pursuit.stop_reason)
+
+
+class MP(Selector):
+    r"""Matching pursuit: :math:`w_j \leftarrow w_j + c_j / A_{jj}` for the largest :math:`|c_j|`.
+
+    An atom may be chosen again, and the correlation on the support is not zero in general.
+    The certificate's gap says how far it is from zero, and it counts as converged if a
+    stopping rule other than `max_iter` ended the run.
+
+    Parameters
+    ----------
+    n_nonzero_coefs : int, default=None
+        Stop before one more atom than this would enter.
+    normalize, residual_tol, min_pivot
+        As in `OMP`.
+    refit : bool, default=False
+        Finish by solving :math:`A_{II} w_I = b_I` on the support.
+    max_iter : int, default=10000
+        The most updates. Reaching it warns.
+
+    Examples
+    --------
+    >>> from sparse_pe.selection import MP, LinearProblem
+    >>> MP(2).solve(LinearProblem([[2.0, 1.0], [1.0, 2.0]], [3.0, 3.0])).coef.round(6)
+    array([1., 1.])
+    """
+
+    def __init__(
+        self,
+        n_nonzero_coefs: int | None = None,
+        *,
+        normalize: bool = True,
+        residual_tol: float | None = None,
+        min_pivot: float = 1e-12,
+        refit: bool = False,
+        max_iter: int = 10_000,
+    ) -> None:
+        self.n_nonzero_coefs = n_nonzero_coefs
+        self.normalize = normalize
+        self.residual_tol = residual_tol
+        self.min_pivot = min_pivot
+        self.refit = refit
+        self.max_iter = max_iter
+
+    def _select(self, problem: LinearProblem) -> Selection:
+        check_option("normalize", self.normalize, (True, False))
+        check_number("min_pivot", self.min_pivot, 0, 1)
+        check_count("max_iter", self.max_iter)
+        pursuit = matching_pursuit(
+            problem,
+            n_nonzero_coefs=self.n_nonzero_coefs,
+            normalize=self.normalize,
+            residual_tol=self.residual_tol,
+            min_pivot=self.min_pivot,
+            max_iter=self.max_iter,
+        )
+        selection = _selection(problem, pursuit, "mp")
+        certificate = replace(selection.certificate, converged=pursuit.stop_reason != "max_iter")
+        warn_unless_converged(certificate, "Raise max_iter, or use OMP.")
+        return replace(selection, certificate=certificate)
+
+
+class _OrthogonalPursuit(Selector):
+    n_nonzero_coefs: int | None
+    groups: ArrayLike | None
+    residual_tol: float | None
+    min_pivot: float
+
+    def _pursue(
+        self, problem: LinearProblem, *, order_recursive: bool, normalize: bool
+    ) -> Selection:
+        check_number("min_pivot", self.min_pivot, 0, 1)
+        check_capacity(problem, self.n_nonzero_coefs)
+        with tuned_threads(loop_size(problem)):
+            pursuit = orthogonal_pursuit(
+                problem,
+                order_recursive=order_recursive,
+                n_nonzero_coefs=self.n_nonzero_coefs,
+                normalize=normalize,
+                groups=self._group_numbers(problem),
+                residual_tol=self.residual_tol,
+                min_pivot=self.min_pivot,
+            )
+        selection = _selection(problem, pursuit, "ormp" if order_recursive else "omp")
+        warn_unless_converged(selection.certificate, "Raise min_pivot, or add a ridge.")
+        return selection
+
+    def _group_numbers(self, problem: LinearProblem) -> IntArray | None:
+        if self.groups is None:
+            return None
+        labels = np.asarray(self.groups)
+        if labels.shape != (problem.n_atoms,):
+            raise ValueError(f"groups must have shape ({problem.n_atoms},); got {labels.shape}.")
+        if self.n_nonzero_coefs is None:
+            raise ValueError("groups share n_nonzero_coefs equally, so that must be set.")
+        return np.unique(labels, return_inverse=True)[1]
+
+
+class OMP(_OrthogonalPursuit):
+    r"""Orthogonal matching pursuit: add the largest :math:`|c_j|`, solve :math:`A_{II} w_I = b_I`.
+
+    Parameters
+    ----------
+    n_nonzero_coefs : int, default=None
+        The most atoms. None goes on until no correlation is left.
+    normalize : bool, default=True
+        Divide each :math:`|c_j|` by the problem's `column_norms`. False is Johns and
+        Mahadevan's rule, which fails where those norms differ, as they do under BR.
+    groups : array-like of shape (n_atoms,), default=None
+        A label for each atom. The groups get equal shares of `n_nonzero_coefs`.
+    residual_tol : float, default=None
+        Stop once a step changes the residual's norm by at most this share of its first
+        value. The residual is not monotone outside least squares, so this is off by default.
+    min_pivot : float, default=1e-12
+        Pass over an atom whose pivot, relative to its squared norm, is this small. An atom
+        whose small pivot would multiply the first residual by ten is passed over too.
+
+    Examples
+    --------
+    >>> from sparse_pe.selection import OMP, LinearProblem
+    >>> problem = LinearProblem.from_regression([[1, 0, 1], [0, 1, 1]], [2.0, 2.0])
+    >>> OMP(1).solve(problem).coef.round(6)
+    array([0., 0., 2.])
+    """
+
+    def __init__(
+        self,
+        n_nonzero_coefs: int | None = None,
+        *,
+        normalize: bool = True,
+        groups: ArrayLike | None = None,
+        residual_tol: float | None = None,
+        min_pivot: float = 1e-12,
+    ) -> None:
+        self.n_nonzero_coefs = n_nonzero_coefs
+        self.normalize = normalize
+        self.groups = groups
+        self.residual_tol = residual_tol
+        self.min_pivot = min_pivot
+
+    def _select(self, problem: LinearProblem) -> Selection:
+        check_option("normalize", self.normalize, (True, False))
+        return self._pursue(problem, order_recursive=False, normalize=self.normalize)
+
+
+class ORMP(_OrthogonalPursuit):
+    r"""Order-recursive matching pursuit: add the atom that maximises :math:`b_I^\top w_I`.
+
+    This is forward selection: each atom is the one that lowers the squared residual most. It
+    is valid for least-squares problems only.
+
+    Parameters
+    ----------
+    n_nonzero_coefs, groups, residual_tol, min_pivot
+        As in `OMP`.
+
+    Examples
+    --------
+    >>> from sparse_pe.selection import ORMP, LinearProblem
+    >>> problem = LinearProblem.from_regression([[1, 0, 1], [0, 1, 1]], [2.0, 2.0])
+    >>> ORMP(2).solve(problem).stop_reason
+    'solved'
+    """
+
+    def __init__(
+        self,
+        n_nonzero_coefs: int | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        residual_tol: float | None = None,
+        min_pivot: float = 1e-12,
+    ) -> None:
+        self.n_nonzero_coefs = n_nonzero_coefs
+        self.groups = groups
+        self.residual_tol = residual_tol
+        self.min_pivot = min_pivot
+
+    def _select(self, problem: LinearProblem) -> Selection:
+        if not problem.is_least_squares:
+            raise ValueError(
+                "ORMP needs a least-squares problem, but A is not symmetric and positive "
+                "semidefinite, as under FP, H2 or BR with second next states. Use OMP, or "
+                "scheme='indirect'."
+            )
+        return self._pursue(problem, order_recursive=True, normalize=True)

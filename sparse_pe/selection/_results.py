@@ -1,0 +1,164 @@
+"""What selectors return, and the optimality conditions that certify it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posfn._solvers.certificate import Certificate
+from posfn._typing import FloatArray, IntArray
+from posfn._validation import check_count, check_number, check_option, check_vector
+from sparse_pe._matrices import check_matrix, dense
+from sparse_pe.selection._problem import LinearProblem
+
+#: The largest violation of the optimality conditions, relative to max|b|, that passes.
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A sparse weight vector, and why the selector stopped there.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (n_atoms,)
+        The weights.
+    support : ndarray of int
+        The selected atoms, in rising order.
+    certificate : Certificate
+        Its `gap` is the violation of the selector's own conditions, over max|b|: the
+        LASSO's, or a zero correlation on the support for greedy selectors and after a refit.
+    stop_reason : str
+        "n_nonzero_coefs", "l1", "residual_change", "solved" (no correlation is left),
+        "small_pivot" (no atom left can be added safely) or "max_iter".
+    l1 : float
+        The penalty that was reached, or 0 for a greedy selector.
+
+    Examples
+    --------
+    >>> from sparse_pe.selection import OMP, LinearProblem
+    >>> result = OMP(1).solve(LinearProblem([[1.0, 0.0], [0.0, 1.0]], [1.0, 2.0]))
+    >>> result.coef, result.support, result.stop_reason
+    (array([0., 2.]), array([1]), 'n_nonzero_coefs')
+    """
+
+    coef: FloatArray
+    support: IntArray
+    certificate: Certificate
+    stop_reason: str
+    l1: float = 0.0
+
+
+def violations(correlation: FloatArray, coef: FloatArray, l1: float) -> FloatArray:
+    """Return each atom's distance from |c| <= l1, with c = l1 sign(w) where w is not zero."""
+    slack = np.maximum(np.abs(correlation) - l1, 0)
+    return np.where(coef == 0, slack, np.abs(correlation - l1 * np.sign(coef)))
+
+
+def certify(
+    problem: LinearProblem,
+    coef: FloatArray,
+    l1: float,
+    solver: str,
+    n_iter: int,
+    *,
+    conditions: str = "lasso",
+) -> Certificate:
+    """Check `coef` against the "lasso" or "lars" conditions, or a zero c on its "support".
+
+    The objective is the penalised least-squares one where that exists, without the constant
+    |y|^2 / 2 if only A and b are known. Otherwise it is the complementarity l1 |w| - c'w.
+    """
+    correlation = problem.correlation(coef)
+    if conditions == "support":
+        errors = np.abs(correlation[coef != 0])
+    else:
+        signs = np.where(correlation < 0, -1.0, 1.0) * (coef != 0)
+        errors = violations(correlation, coef if conditions == "lasso" else signs, l1)
+    gap = errors.max(initial=0.0) / (np.abs(problem.b).max() or 1.0)
+    objective = l1 * np.abs(coef).sum()
+    if problem._factors is not None and problem.is_least_squares:
+        atoms = np.flatnonzero(coef)
+        objective += problem._residual_norm(atoms, coef[atoms]) ** 2 / 2
+    elif problem.n_atoms <= 10_000 and problem.is_least_squares:
+        objective -= coef @ (problem.b + correlation) / 2
+    else:
+        objective -= coef @ correlation
+    return Certificate(objective, gap, gap <= TOLERANCE, solver, n_iter)
+
+
+class SolutionPath:
+    r"""Weights :math:`w(\beta)` that are linear in the penalty between breakpoints.
+
+    Parameters
+    ----------
+    l1s : array-like of shape (n_breakpoints,)
+        The penalties, falling. Equal neighbours are allowed.
+    coefs : array-like of shape (n_breakpoints, n_atoms)
+        The weights at each.
+    kind : {"lasso", "lars"}, default="lasso"
+        What the path claims to be. A LARS path never drops an atom, so it may leave the LASSO.
+
+    Attributes
+    ----------
+    stop_reason : str or None
+        As in `Selection`; None for a path from another program.
+    certificate : Certificate or None
+        The check of the last point, with the largest gap over all the breakpoints.
+
+    Examples
+    --------
+    >>> from sparse_pe.selection import SolutionPath
+    >>> SolutionPath([2.0, 0.0], [[0.0], [4.0]]).at(0.5)
+    array([3.])
+    """
+
+    stop_reason: str | None = None
+    certificate: Certificate | None = None
+
+    def __init__(self, l1s: ArrayLike, coefs: ArrayLike, *, kind: str = "lasso") -> None:
+        check_option("kind", kind, ("lasso", "lars"))
+        self.l1s = check_vector("l1s", l1s).copy()
+        self.coefs = dense(check_matrix("coefs", coefs)).copy()
+        self.kind = kind
+        if len(self.coefs) != len(self.l1s):
+            raise ValueError(
+                f"coefs must have a row for each of the {len(self.l1s)} l1s; got shape "
+                f"{self.coefs.shape}. For scikit-learn's layout use SolutionPath.from_sklearn."
+            )
+        if self.l1s.min() < 0:
+            raise ValueError(f"l1s must not be negative; the least is {self.l1s.min():g}.")
+        if np.any(np.diff(self.l1s) > TOLERANCE * self.l1s.max()):
+            raise ValueError("l1s must be falling.")
+
+    @classmethod
+    def from_sklearn(
+        cls, alphas: ArrayLike, coefs: ArrayLike, n_samples: int, *, kind: str = "lasso"
+    ) -> Self:
+        """Convert the output of `lars_path` or `lasso_path`, whose loss is a mean over rows."""
+        check_count("n_samples", n_samples)
+        l1s = n_samples * check_vector("alphas", alphas)
+        return cls(l1s, check_matrix("coefs", coefs).T, kind=kind)
+
+    def __repr__(self) -> str:
+        return (
+            f"SolutionPath({self.kind}, {len(self.l1s)} breakpoints, "
+            f"l1 from {self.l1s[0]:.4g} to {self.l1s[-1]:.4g})"
+        )
+
+    def at(self, l1: float) -> FloatArray:
+        """Return the weights at `l1`, which must not lie below the end of the path."""
+        check_number("l1", l1, 0)
+        if l1 >= self.l1s[0] and (l1 == self.l1s[0] or not self.coefs[0].any()):
+            return self.coefs[0].copy()
+        if not self.l1s[-1] - 1e-12 * self.l1s[0] <= l1 <= self.l1s[0]:
+            raise ValueError(
+                f"l1={l1:g} is outside the path, which runs from {self.l1s[0]:g} to "
+                f"{self.l1s[-1]:g}."
+            )
+        if l1 <= self.l1s[-1]:
+            return self.coefs[-1].copy()
+        after = int(np.argmax(self.l1s < l1))
+        share = (self.l1s[after - 1] - l1) / (self.l1s[after - 1] - self.l1s[after])
+        return (1 - share) * self.coefs[after - 1] + share * self.coefs[after]

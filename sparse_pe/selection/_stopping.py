@@ -1,0 +1,20 @@
+"""The stopping rule on the change in the residual."""
+
+import numpy as np
+
+from posfn._typing import FloatArray, IntArray
+from sparse_pe.selection._problem import LinearProblem
+
+
+class ResidualRule:
+    """Stop once a step changes the residual's norm by at most `tol` of its first value."""
+
+    def __init__(self, problem: LinearProblem, tol: float | None) -> None:
+        self._problem, self._tol = problem, tol
+        self.first = self._last = problem._residual_norm(np.empty(0, dtype=np.intp), np.empty(0))
+
+    def settled(self, atoms: IntArray, values: FloatArray) -> bool:
+        if self._tol is None:
+            return False
+        previous, self._last = self._last, self._problem._residual_norm(atoms, values)
+        return abs(previous - self._last) <= self._tol * self.first
