@@ -74,10 +74,12 @@ class ActiveSet:
     """Keeps A[I, I] = QR under insertion and removal, at O(k^2) a change.
 
     A need not be symmetric, which rules out Cholesky, and updated inverses drift. Rows and
-    columns are scaled first, so that atoms of very different norms lose no digits.
+    columns are scaled first, so that atoms of very different norms lose no digits. A `ridge`
+    is added to the diagonal of the scaled matrix.
     """
 
-    def __init__(self, problem: LinearProblem) -> None:
+    def __init__(self, problem: LinearProblem, ridge: float = 0.0) -> None:
+        self.ridge = ridge * problem._scales**2
         self._cache = ColumnCache(problem)
         self._scales = problem._scales
         self.atoms: IntArray = np.empty(0, dtype=np.intp)
@@ -99,7 +101,8 @@ class ActiveSet:
         return values @ self._columns[: len(self)]
 
     def examine(self, atom: int, promise: FloatArray) -> Candidate:
-        column = self._cache.get(atom, promise)
+        column = self._cache.get(atom, promise).copy()
+        column[atom] += self.ridge[atom]
         overlap = self.solve(column[self.atoms])
         pivot = float(column[atom] - self._columns[: len(self), atom] @ overlap)
         scaled = overlap * self._scales[self.atoms] / self._scales[atom]

@@ -13,6 +13,9 @@ from sparse_pe.selection._stopping import ResidualRule
 
 _TIE = 1e-13  # steps this close, relative to l1, are one breakpoint
 _NEGLIGIBLE = 1e-13  # correlations this small, relative to the first, are round-off
+# The least relative ridge that lifts every least-squares pivot clear of its round-off. It moves
+# correlations by at most half its square root, which is within the tolerance.
+_RESCUE_RIDGE = 5e-14
 
 
 @dataclass
@@ -42,9 +45,9 @@ class Trace:
 class _Homotopy:
     """The state at one penalty: c = l1 * signs on the active atoms, and |c| <= l1 elsewhere."""
 
-    def __init__(self, problem: LinearProblem, drops: bool) -> None:
+    def __init__(self, problem: LinearProblem, drops: bool, ridge: float) -> None:
         self.problem, self.drops = problem, drops
-        self.active = ActiveSet(problem)
+        self.active = ActiveSet(problem, ridge)
         self.values, self.signs = np.empty(0), np.empty(0)
         self.correlation = problem.b.copy()
         self.l1 = float(np.abs(problem.b).max())
@@ -90,8 +93,11 @@ class _Homotopy:
         self.correlation = self.problem.b - self.active.apply(self.values)
 
     def violation(self) -> float:
-        on_active = self.correlation[self.active.atoms] - self.l1 * self.signs
-        return max(np.abs(self.correlation).max() - self.l1, np.abs(on_active).max(initial=0.0))
+        """Return the distance from the conditions of the problem as posed, with no ridge."""
+        atoms = self.active.atoms
+        on_active = self.correlation[atoms] + self.active.ridge[atoms] * self.values
+        error = np.abs(on_active - self.l1 * self.signs).max(initial=0.0)
+        return max(np.abs(self.correlation).max() - self.l1, error)
 
     def drop(self, position: int) -> None:
         self.active.remove(position)
@@ -130,7 +136,26 @@ def follow_path(
     max_iter: int | None,
 ) -> Trace:
     """Lower the penalty from max|b| to `l1`, or until a stopping rule applies."""
-    state, trace = _Homotopy(problem, drops), Trace()
+    rules = l1, n_nonzero_coefs, residual_tol, max_iter
+    state = _Homotopy(problem, drops, ridge=0.0)
+    try:
+        return _follow(state, *rules)
+    except SolverError:
+        if state.indefinite:
+            raise
+    # Atoms about 1e-6 apart are too close for their pivots to be trusted, and too far apart
+    # for one to stand in for the other.
+    return _follow(_Homotopy(problem, drops, _RESCUE_RIDGE), *rules)
+
+
+def _follow(
+    state: _Homotopy,
+    l1: float,
+    n_nonzero_coefs: int | None,
+    residual_tol: float | None,
+    max_iter: int | None,
+) -> Trace:
+    problem, trace = state.problem, Trace()
     scale, residual = state.l1, ResidualRule(problem, residual_tol)
     trace.record(max(state.l1, l1), state.active.atoms, state.values)
     limit = max_iter or 50 * min(problem.n_atoms, n_nonzero_coefs or problem.n_atoms) + 1_000

@@ -167,6 +167,11 @@ class Lasso(_PathSelector):
             raise ValueError(f"l1s must not be negative; the least is {penalties[-1]:g}.")
         if self._uses_homotopy():
             exact = clone(self).set_params(l1=penalties[-1]).path(problem)
+            if exact.l1s[-1] > penalties[-1]:
+                raise ValueError(
+                    f"l1s goes down to {penalties[-1]:g}, but {exact.stop_reason} stops the path "
+                    f"at {exact.l1s[-1]:g}."
+                )
             coefs, certificate = [exact.at(l1) for l1 in penalties], exact.certificate
         else:
             program = LassoProgram(problem, self.solver, max_iter=self.max_iter)

@@ -149,15 +149,17 @@ class LinearProblem:
         self._factors, self.n_atoms = factors, factors.left.shape[1]
         left = squared_column_norms(factors.left)
         extra = 0.0 if factors.penalty is None else squared_column_norms(factors.penalty)
-        if factors.right is factors.left:
-            right, self._diagonal = left, left + extra
-        else:
-            right = squared_column_norms(factors.right)
-            self._diagonal = (factors.left * factors.right).sum(axis=0) + extra
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
+            if factors.right is factors.left:
+                right, self._diagonal = left, left + extra
+            else:
+                right = squared_column_norms(factors.right)
+                self._diagonal = (factors.left * factors.right).sum(axis=0) + extra
             self.b = factors.left.T @ factors.targets
-        if not all(np.all(np.isfinite(part)) for part in (self.b, left, right)):
+        if not all(np.all(np.isfinite(part)) for part in (self.b, left, right, extra)):
             raise ValueError("The products of the factors overflow. Rescale the data.")
+        if np.max(left + extra) < np.finfo(float).tiny and self.b.any():
+            raise ValueError("The products of the factors underflow. Rescale the data.")
         self.column_norms = np.sqrt(left)
         self._set_scales(np.sqrt(np.sqrt(left) * np.sqrt(right) + extra))
         return self
@@ -192,6 +194,7 @@ class LinearProblem:
         """Return :math:`b - Aw`."""
         w = check_vector("coef", coef, self.n_atoms)
         if (factors := self._factors) is None:
+            assert self._matrix is not None
             return self.b - self._matrix @ w
         correlation = factors.left.T @ (factors.targets - factors.right @ w)
         if factors.penalty is not None:
