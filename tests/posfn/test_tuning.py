@@ -51,7 +51,7 @@ def test_splits_index_the_rows_as_given():
 
 def test_irrelevant_feature_gets_a_long_scale():
     inputs = np.c_[X, np.random.default_rng(1).uniform(size=36)]
-    relevant, irrelevant = SoSRegressor().fit(inputs, Y).kernel_.length_scale
+    relevant, irrelevant = SoSRegressor().fit(inputs, Y).kernel_.k2.length_scale
     assert irrelevant > 5 * relevant
 
 
