@@ -1,8 +1,25 @@
 """Sparse selection on a correlation c(w) = b - Aw, and validation of its paths."""
 
+from sparse_pe.selection._dantzig import DantzigLSTD
 from sparse_pe.selection._lasso import LARS, Lasso
 from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._projected import ProjectedResidualLasso
 from sparse_pe.selection._pursuits import MP, OMP, ORMP
+from sparse_pe.selection._report import PathReport
 from sparse_pe.selection._results import Selection, SolutionPath
+from sparse_pe.selection._validate import validate_path
 
-__all__ = ["LARS", "MP", "OMP", "ORMP", "Lasso", "LinearProblem", "Selection", "SolutionPath"]
+__all__ = [
+    "LARS",
+    "MP",
+    "OMP",
+    "ORMP",
+    "DantzigLSTD",
+    "Lasso",
+    "LinearProblem",
+    "PathReport",
+    "ProjectedResidualLasso",
+    "Selection",
+    "SolutionPath",
+    "validate_path",
+]

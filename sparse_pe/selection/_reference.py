@@ -1,0 +1,95 @@
+"""Comparing one point of a path with an independent convex solve."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from posfn._solvers.certificate import SolverError
+from posfn._typing import FloatArray
+from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._programs import FrozenTarget, LassoProgram, NoConvexProgram
+from sparse_pe.selection._report import Check
+from sparse_pe.selection._results import TOLERANCE, violations
+
+MAX_ATOMS = 2_000
+_WELL_POSED = 1e-4  # the least scaled eigenvalue at which the weights themselves are compared
+_MARGIN = 1e-2  # a reference overrules a path only if it meets the conditions this much better
+
+
+class Reference:
+    """The convex program that is valid for a problem. ValueError means that there is none."""
+
+    def __init__(self, problem: LinearProblem, solver: str, coefs: FloatArray, tol: float) -> None:
+        if problem.n_atoms > MAX_ATOMS:
+            raise ValueError(f"{problem.n_atoms:,} atoms are too many (limit {MAX_ATOMS:,}).")
+        self._problem, self._tol = problem, tol
+        self._scale = np.abs(problem.b).max() or 1.0
+        self._size = (np.abs(coefs).max(axis=0) * problem._scales).max()
+        self._program: LassoProgram | FrozenTarget
+        try:
+            self._program = LassoProgram(problem, solver)
+            self.method: str = self._program.method
+        except NoConvexProgram:
+            if problem._factors is None:
+                raise ValueError(
+                    "No convex program was found for this A, and the frozen-target check needs a "
+                    "problem built from factors."
+                ) from None
+            self._program, self.method = FrozenTarget(problem, solver), "frozen_target"
+
+    def compare(self, check: Check, coef: FloatArray) -> Check:
+        """Return `check` with the difference from a solve at its penalty."""
+        failed = replace(check, compared="failed")
+        try:
+            if isinstance(self._program, FrozenTarget):
+                solution = self._program.solve(coef, check.l1)[0]
+            else:
+                solution = self._program.solve(check.l1)[0]
+        except SolverError:
+            return failed
+        correlation = self._problem.correlation(coef)
+        change = self._apply(coef - solution)
+        residual = violations(correlation + change, solution, check.l1).max() / self._scale
+        if not residual <= max(self._tol, TOLERANCE):
+            return failed
+
+        scales = self._problem._scales
+        in_weights = np.abs(coef - solution) * scales
+        in_weights /= max(self._size, np.abs(solution * scales).max()) or 1.0
+        differences, compared = np.abs(change) / self._scale, "Aw"
+        if self._is_unique(correlation + change, check.l1):
+            differences, compared = np.maximum(differences, in_weights), "weights"
+        elif self.method == "frozen_target":
+            compared = "fit"
+        elif self.method != "qp":
+            # Without symmetry, two solutions agree on each atom in weight or in correlation.
+            differences, compared = np.minimum(differences, in_weights), "w or Aw"
+        difference = float(differences.max())
+        if difference > self._tol and residual >= _MARGIN * check.conditions:
+            return failed
+        return replace(check, compared=compared, difference=difference, reference=solution)
+
+    def _apply(self, vector: FloatArray) -> FloatArray:
+        """Multiply by the program's matrix: A, or with a frozen target Z'Z + G'G."""
+        if (factors := self._problem._factors) is None:
+            assert self._problem._matrix is not None
+            return self._problem._matrix @ vector
+        right = factors.left if self.method == "frozen_target" else factors.right
+        product = factors.left.T @ (right @ vector)
+        if factors.penalty is not None:
+            product += factors.penalty.T @ (factors.penalty @ vector)
+        return product
+
+    def _is_unique(self, correlation: FloatArray, l1: float) -> bool:
+        """Whether the atoms at the bound fix the weights, with digits to spare."""
+        atoms = np.flatnonzero(np.abs(correlation) >= l1 - TOLERANCE * self._scale)
+        if not len(atoms):
+            return True
+        part = self._problem._restrict(atoms)
+        if self.method == "frozen_target" and (factors := part._factors) is not None:
+            part = LinearProblem._from(replace(factors, right=factors.left))
+        scales = self._problem._scales[atoms]
+        if scales.min() < _WELL_POSED * scales.max():
+            return False  # the conditions, relative to max|b|, do not pin down a tiny column
+        block = part.matrix() / np.outer(scales, scales)
+        return bool(np.linalg.eigvalsh(block + block.T)[0] > 2 * _WELL_POSED)

@@ -1,0 +1,198 @@
+"""The result of validating a path: a verdict, a table and a plot."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from posfn._typing import FloatArray
+from sparse_pe.selection._results import SolutionPath
+
+_MAX_ROWS = 30
+_METHODS = {
+    "qp": "the LASSO as a QP",
+    "complementarity": "the complementarity QP",
+    "rescaled": "the rescaled complementarity QP",
+    "frozen_target": "the frozen-target LASSO",
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One checked point. A midpoint has the index of the breakpoint that ends its segment."""
+
+    index: int
+    midpoint: bool
+    l1: float
+    n_active: int
+    conditions: float
+    compared: str = ""  # empty without a convex solve, and "failed" after an unusable one
+    difference: float = 0.0
+    reference: FloatArray | None = None
+
+    @property
+    def error(self) -> float:
+        return max(self.conditions, self.difference)
+
+    @property
+    def name(self) -> str:
+        return f"{self.index - 1}-{self.index}" if self.midpoint else str(self.index)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PathReport:
+    """How far a path is from the optimality conditions and from convex solves.
+
+    `validate_path` returns it. It prints as a table, and is true when `ok` is.
+
+    Attributes
+    ----------
+    path : SolutionPath
+        The path that was checked.
+    tol : float
+        The largest error that passes.
+    method : str
+        The reference: "qp", "complementarity", "rescaled" or "frozen_target". It is
+        "conditions" if no convex solve contributed.
+    leaves_lasso_at : float or None
+        The penalty below which a plain LARS path is not the LASSO's.
+    notes : tuple of str
+        What was not checked and why, and the likely cause of a failure.
+
+    Examples
+    --------
+    >>> from sparse_pe.selection import LinearProblem, SolutionPath, validate_path
+    >>> path = SolutionPath([2.0, 0.0], [[0.0], [2.002]])
+    >>> report = validate_path(LinearProblem([[1.0]], [2.0]), path)
+    >>> report.ok, report.first_bad_breakpoint, round(report.max_error, 6)
+    (False, 1, 0.001)
+    """
+
+    path: SolutionPath
+    tol: float
+    method: str
+    leaves_lasso_at: float | None
+    notes: tuple[str, ...]
+    _checks: tuple[Check, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether every error is at most `tol`."""
+        return self._first_bad is None
+
+    @property
+    def max_error(self) -> float:
+        """The largest relative violation of the conditions, or difference from a reference."""
+        return max(check.error for check in self._checks)
+
+    @property
+    def first_bad_breakpoint(self) -> int | None:
+        """The first index into `path.l1s` that fails, or that ends a segment that fails."""
+        return None if self._first_bad is None else self._first_bad.index
+
+    @property
+    def n_solves(self) -> int:
+        """The number of convex solves that the path was compared with."""
+        return sum(check.reference is not None for check in self._checks)
+
+    @property
+    def n_failed_solves(self) -> int:
+        """The number of convex solves that were too inexact to count either way."""
+        return sum(check.compared == "failed" for check in self._checks)
+
+    @property
+    def _first_bad(self) -> Check | None:
+        return next((check for check in self._checks if check.error > self.tol), None)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        against = "the conditions alone"
+        if self.n_solves:
+            against = f"the conditions, and {self.n_solves} solves of {_METHODS[self.method]}"
+        lines = [self._verdict(), f"Checked {len(self._checks)} points against {against}."]
+        if (bad := self._first_bad) is not None:
+            where = f"on the way to it, at l1={bad.l1:.6g}" if bad.midpoint else "there"
+            lines.append(
+                f"First bad breakpoint: {bad.index} (l1={self.path.l1s[bad.index]:.6g}). "
+                f"The error is {bad.error:.1e} {where}."
+            )
+        return "\n".join([*lines, "", *self._table(), *(f"Note: {note}" for note in self.notes)])
+
+    def _verdict(self) -> str:
+        return (
+            f"{self.path.kind.upper()} path {'passes' if self.ok else 'FAILS'}: "
+            f"largest error {self.max_error:.1e}, tolerance {self.tol:g}"
+        )
+
+    def _table(self) -> list[str]:
+        errors = np.array([check.error for check in self._checks])
+        solved = [row for row, check in enumerate(self._checks) if check.compared]
+        rows = set(range(len(errors)))
+        if len(rows) > _MAX_ROWS:
+            rows = {0, len(errors) - 1, int(errors.argmax()), int(np.argmax(errors > self.tol))}
+            rows.update(solved[:: len(solved) // _MAX_ROWS + 1])
+        layout = "{:>9} {:>12} {:>6} {:>11} {:>10}  {:<12} {}"
+        lines = [layout.format("point", "l1", "active", "conditions", "reference", "compared", "")]
+        for check in (self._checks[row] for row in sorted(rows)):
+            cells = (
+                check.name,
+                f"{check.l1:.6g}",
+                check.n_active,
+                f"{check.conditions:.1e}",
+                "-" if check.reference is None else f"{check.difference:.1e}",
+                check.compared or "-",
+                "FAIL" if check.error > self.tol else "",
+            )
+            lines.append(layout.format(*cells))
+        if len(rows) < len(errors):
+            lines.append(f"({len(errors) - len(rows)} more points were checked)")
+        return [line.rstrip() for line in lines]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the weights as lines, and the convex solutions as circles.
+
+        Where the weights are not unique the circles are grey, and may lie off a right path.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if ax is None:
+            try:
+                from matplotlib import pyplot
+            except ImportError as error:
+                raise ImportError("plot needs matplotlib: install posfn[plot].") from error
+            ax = pyplot.subplots(layout="constrained")[1]
+        solved = [check for check in self._checks if check.reference is not None]
+        references = np.array([check.reference for check in solved])
+        references = references.reshape(len(solved), self.path.coefs.shape[1])
+        l1s = np.array([check.l1 for check in solved])
+        unique = np.array([check.compared == "weights" for check in solved], dtype=bool)
+        circles = {"linestyle": "", "marker": "o", "markersize": 5, "fillstyle": "none"}
+        atoms = np.flatnonzero(self.path.coefs.any(axis=0) | references.any(axis=0))
+        for number, atom in enumerate(atoms):
+            colour = f"C{number % 10}"
+            ax.plot(self.path.l1s, self.path.coefs[:, atom], color=colour, linewidth=1.3)
+            ax.plot(l1s[unique], references[unique, atom], color=colour, **circles)
+            ax.plot(l1s[~unique], references[~unique, atom], color="0.65", **circles)
+        ax.plot([], [], color="black", linewidth=1.3, label="path")
+        if unique.any():
+            ax.plot([], [], color="black", label="convex solve", **circles)
+        if not unique.all():
+            ax.plot([], [], color="0.65", label="convex solve, may not be unique", **circles)
+        if (bad := self._first_bad) is not None:
+            ax.axvline(bad.l1, color="red", linestyle="--", label="first failure")
+        if self.leaves_lasso_at is not None:
+            ax.axvline(self.leaves_lasso_at, color="black", linestyle=":", label="leaves the LASSO")
+        ax.xaxis.set_inverted(True)
+        ax.set(xlabel="penalty l1", ylabel="weight")
+        ax.set_title(self._verdict(), fontsize="medium")
+        ax.legend(fontsize="small")
+        return ax
