@@ -177,9 +177,14 @@ class PathReport:
         unique = np.array([check.compared == "weights" for check in solved], dtype=bool)
         circles = {"linestyle": "", "marker": "o", "markersize": 5, "fillstyle": "none"}
         atoms = np.flatnonzero(self.path.coefs.any(axis=0) | references.any(axis=0))
+        # Subdivide the segments, which bend if the caller makes the axis logarithmic.
+        knots = np.arange(len(self.path.l1s))
+        steps = np.arange(8 * knots[-1] + 1) / 8
+        penalties = np.interp(steps, knots, self.path.l1s)
         for number, atom in enumerate(atoms):
             colour = f"C{number % 10}"
-            ax.plot(self.path.l1s, self.path.coefs[:, atom], color=colour, linewidth=1.3)
+            weights = np.interp(steps, knots, self.path.coefs[:, atom])
+            ax.plot(penalties, weights, color=colour, linewidth=1.3)
             ax.plot(l1s[unique], references[unique, atom], color=colour, **circles)
             ax.plot(l1s[~unique], references[~unique, atom], color="0.65", **circles)
         ax.plot([], [], color="black", linewidth=1.3, label="path")

@@ -181,7 +181,8 @@ def test_long_path_bounds_the_solves_but_not_the_conditions():
 def test_plot(max_solves):
     ax = Figure().subplots()
     assert validate_path(IDENTITY, BY_HAND, max_solves=max_solves).plot(ax) is ax
-    np.testing.assert_array_equal(ax.lines[0].get_ydata(), [0, 2, 3])
+    l1s, weights = ax.lines[0].get_data()
+    np.testing.assert_allclose(weights, 3 - l1s)
     assert len(ax.lines[1].get_ydata()) == max_solves
 
 
