@@ -16,7 +16,7 @@ from posfn._kernels import check_kernel
 from posfn._length_scales import feature_spreads, learn_length_scales
 from posfn._solvers.certificate import warn_unless_converged
 from posfn._solvers.cones import Cone
-from posfn._solvers.dispatch import check_sos_solver, solve_sos
+from posfn._solvers.dispatch import check_sos_size, check_sos_solver, solve_sos
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._tuning import Search, Split, Task, choose_kernel
 from posfn._typing import FloatArray, IntArray
@@ -102,8 +102,7 @@ class KernelEstimator(BaseEstimator):
             features, shape, atoms = fit_cone(
                 cone, kernel, X, self.n_components, intercept=intercept, seed=seed, solver=solver
             )
-            if solver != "newton" and not (solver == "auto" and shape.is_orthant):
-                shape.check_size(solver, n_rows=len(X), order=features.size)
+            check_sos_size(shape, solver, n_rows=len(X), order=features.size)
             return features, shape, atoms
 
         alpha = None if isinstance(self.alpha, str) else float(self.alpha)

@@ -22,7 +22,7 @@ _ALPHA_STEP = 10**0.5
 _MAX_ALPHAS = 24
 # Alphas in a row with no gain that end a path: once it has gained, and on its first plateau.
 _PATIENCE, _PLATEAU_PATIENCE = 2, 5
-_PATH_TOLERANCE = 1e-3  # ranking settings needs fewer digits than the final fit
+PATH_TOLERANCE = 1e-3  # ranking settings needs fewer digits than the final fit
 _MULTIPLIERS = (1.0, 0.5, 2.0)  # in order of preference
 _MAX_MULTIPLIER = 64
 _AMPLITUDE = 0.2  # of the kernel beside the intercept's 1, so that a constant is cheap
@@ -148,9 +148,9 @@ class Search:
                 posed = self.task.pose(features, basis[train], self.rows[train])
                 problem = replace(posed, alpha=alpha)
                 if cone is not None and is_least_squares(problem):
-                    solution = solve_nnls(problem, cone, tol=_PATH_TOLERANCE)
+                    solution = solve_nnls(problem, cone, tol=PATH_TOLERANCE)
                 else:
-                    solution = solve_newton(problem, tol=_PATH_TOLERANCE, start=solutions[fold])
+                    solution = solve_newton(problem, tol=PATH_TOLERANCE, start=solutions[fold])
                 solutions[fold] = solution
                 held_out = (features, basis[test], self.rows[test], solution.factors)
                 losses.append(self.task.held_out_losses(*held_out))
@@ -167,7 +167,7 @@ def _leave_one_out_path(problem: SoSProblem, alphas: Iterable[float]) -> _Path:
     solution = None
     for alpha in alphas:
         problem = replace(problem, alpha=alpha)
-        solution = solve_newton(problem, tol=_PATH_TOLERANCE, start=solution)
+        solution = solve_newton(problem, tol=PATH_TOLERANCE, start=solution)
         values = np.maximum(leave_one_out_values(problem, solution), 0)
         yield Trial(alpha, problem.loss.weights * problem.loss.terms(values)), solution.factors
 

@@ -19,6 +19,12 @@ def check_sos_solver(solver: object, cone: str) -> str:
     return "newton" if name == "auto" and cone == "full" else name
 
 
+def check_sos_size(cone: Cone, solver: str, *, n_rows: int, order: int) -> None:
+    """Refuse a job that would go to CVXPY and not fit, before any tuning."""
+    if solver != "newton" and not (solver == "auto" and cone.is_orthant):
+        cone.check_size(solver, n_rows=n_rows, order=order)
+
+
 def solve_sos(
     problem: SoSProblem,
     cone: Cone,

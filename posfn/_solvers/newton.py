@@ -128,16 +128,22 @@ def _step(
     return trial, expected, decrease / scale, length
 
 
-def leave_one_out_values(problem: SoSProblem, solution: SoSSolution) -> FloatArray:
-    """Approximate each row's value had the row been left out, by one Newton step.
+def leverages(problem: SoSProblem, solution: SoSSolution) -> FloatArray:
+    """Return how far each row's fitted value follows its own target, from 0 to below 1.
 
-    Leaving row i out sets u_i to 0 and frees its stationarity equation. Without an active
-    cone constraint this is kernel ridge regression's exact formula.
+    Under squared loss, a residual over one minus its leverage is the leave-one-out residual
+    to first order. With no active cone constraint that is kernel ridge's exact formula.
     """
     u = solution.dual
     assert u is not None
     with tuned_threads(problem.features.size):
-        gradient, curvature = problem.loss.conjugate_derivatives(u)
+        _, curvature = problem.loss.conjugate_derivatives(u)
         system = NewtonSystem(problem, *np.linalg.eigh(problem.dual_matrices(u)), curvature)
-        sensitivity = np.maximum(1 / system.inverse_diagonal() - curvature, 0)
-    return -gradient - sensitivity * u
+        return np.clip(1 - curvature * system.inverse_diagonal(), 0, 1 - 1e-12)
+
+
+def leave_one_out_values(problem: SoSProblem, solution: SoSSolution) -> FloatArray:
+    """Approximate each row's value under squared loss, had the row been left out."""
+    assert solution.dual is not None
+    residuals = solution.dual / (2 * problem.loss.weights)
+    return problem.loss.targets - residuals / (1 - leverages(problem, solution))

@@ -122,7 +122,7 @@ class Lasso(_PathSelector):
     refit : bool, default=False
         Finish by solving :math:`A_{II} w_I = b_I` on the support, which undoes the shrinkage.
     max_iter : int, default=None
-        A cap on the steps, or on the CVXPY solver's iterations. Reaching it warns.
+        A cap on the steps, or on the CVXPY solver's iterations. An unfinished solve warns.
 
     Examples
     --------

@@ -1,15 +1,21 @@
 """Solve Aw = b on all the atoms or some of them, even where A is singular."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.sparse.linalg import lsmr, splu
 
 from posfn._solvers.certificate import warn_caller
 from posfn._typing import FloatArray, IntArray
 from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._results import Selection, certify
+
+_SINGULAR = 1e-14  # the reciprocal condition number
+_DENSE_ATOMS = 1_000
+_MAX_SPARSE_PRODUCTS = 20_000_000
 
 
 def solve_on(problem: LinearProblem, atoms: IntArray) -> tuple[FloatArray, bool]:
@@ -21,14 +27,47 @@ def solve_on(problem: LinearProblem, atoms: IntArray) -> tuple[FloatArray, bool]
     if not len(atoms):
         return coef, False
     part = problem if len(atoms) == problem.n_atoms else problem._restrict(atoms)
-    A, b = part.matrix() / np.outer(part._scales, part._scales), part.b / part._scales
+    scaled, singular = (_solve_sparse if _is_large_and_sparse(part) else _solve_dense)(part)
+    coef[np.sort(atoms) if part is problem else atoms] = scaled / part._scales
+    return coef, singular
+
+
+def _solve_dense(problem: LinearProblem) -> tuple[FloatArray, bool]:
+    scales = problem._scales
+    A, b = problem.matrix() / np.outer(scales, scales), problem.b / scales
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", linalg.LinAlgWarning)  # judged below
         factors = linalg.lu_factor(A)
-    singular = not linalg.lapack.dgecon(factors[0], np.linalg.norm(A, 1))[0] > 1e-14
-    scaled = linalg.lstsq(A, b, cond=1e-13)[0] if singular else linalg.lu_solve(factors, b)
-    coef[np.sort(atoms) if part is problem else atoms] = scaled / part._scales
-    return coef, singular
+    if linalg.lapack.dgecon(factors[0], np.linalg.norm(A, 1))[0] > _SINGULAR:
+        return linalg.lu_solve(factors, b), False
+    return linalg.lstsq(A, b, cond=10 * _SINGULAR)[0], True
+
+
+def _is_large_and_sparse(problem: LinearProblem) -> bool:
+    """Tell whether a bound on the non-zeros of A is small, as with tabular features."""
+    factors = problem._factors
+    if factors is None or problem.n_atoms <= _DENSE_ATOMS:
+        return False
+    parts = [part for part in (factors.left, factors.right, factors.penalty) if part is not None]
+    if not all(sparse.issparse(part) for part in parts):
+        return False
+    products = sum(np.sum(np.bincount(part.indices).astype(float) ** 2) for part in parts)
+    return products <= min(problem.n_atoms**2 / 10, _MAX_SPARSE_PRODUCTS)
+
+
+def _solve_sparse(problem: LinearProblem) -> tuple[FloatArray, bool]:
+    factors = problem._factors
+    assert factors is not None
+    A = factors.left.T @ factors.right
+    if factors.penalty is not None:
+        A = A + factors.penalty.T @ factors.penalty
+    unscale = sparse.diags_array(1 / problem._scales)
+    A, b = (unscale @ A @ unscale).tocsc(), problem.b / problem._scales
+    with suppress(RuntimeError):  # raised for a zero pivot
+        lu = splu(A)
+        if (pivots := np.abs(lu.U.diagonal())).min() > 100 * _SINGULAR * pivots.max():
+            return lu.solve(b), False
+    return lsmr(A, b, atol=1e-12, btol=1e-12, maxiter=20_000)[0], True
 
 
 def refit(problem: LinearProblem, selection: Selection) -> Selection:

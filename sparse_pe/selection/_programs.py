@@ -55,7 +55,8 @@ def _wide_design(problem: LinearProblem) -> Matrix | None:
     parts = [part for part in (problem._factors.left, problem._factors.penalty) if part is not None]
     if sum(part.size for part in parts) >= problem.n_atoms**2:
         return None
-    check_size(sum(part.size for part in parts))
+    # CVXPY's own arrays grow with the number of atoms, however sparse the design is.
+    check_size(max(sum(part.size for part in parts), problem.n_atoms**2 // 10))
     return sparse.vstack([sparse.csc_array(part) for part in parts], "csc")
 
 
