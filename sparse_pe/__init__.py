@@ -1,1 +1,20 @@
 """Sparse policy evaluation."""
+
+from sparse_pe._estimator import ValueEstimator
+from sparse_pe._lspi import LSPI
+from sparse_pe._schemes import Iteration
+from sparse_pe.mdp._folds import EpisodeKFold
+from sparse_pe.mdp._gymnasium import collect_transitions
+from sparse_pe.mdp._models import MarkovRewardProcess, TabularMDP
+from sparse_pe.mdp._transitions import Transitions
+
+__all__ = [
+    "LSPI",
+    "EpisodeKFold",
+    "Iteration",
+    "MarkovRewardProcess",
+    "TabularMDP",
+    "Transitions",
+    "ValueEstimator",
+    "collect_transitions",
+]

@@ -1,0 +1,1 @@
+"""Models, samples and policies. The public names are exported by `sparse_pe`."""

@@ -1,0 +1,177 @@
+"""Transitions and models from Gymnasium environments."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from posfn._typing import FloatArray
+from posfn._validation import check_count
+from sparse_pe._matrices import Matrix
+from sparse_pe.mdp._policies import policy_probabilities
+from sparse_pe.mdp._probabilities import random_generator
+from sparse_pe.mdp._transitions import Transitions
+
+
+def collect_transitions(
+    env: Any,
+    n_transitions: int,
+    policy: Any = None,
+    *,
+    random_state: int | np.random.Generator | None = 0,
+) -> Transitions:
+    r"""Record steps :math:`(s, a, r, s', a')` of a Gymnasium environment, :math:`a \sim \pi(s)`.
+
+    `Discrete` observations become integer states from 0. Others become continuous states, by
+    `gymnasium.spaces.flatten`. Actions are numbered from 0, in row-major order for
+    `MultiDiscrete` and `MultiBinary`. The policy sees states and actions in these forms.
+
+    Parameters
+    ----------
+    env : gymnasium.Env or str
+        An environment with discrete actions, which is reset and left open, or its id.
+    n_transitions : int
+        The number of steps in all. An unfinished last episode is marked as truncated.
+    policy : array-like or callable, default=None
+        As in `TabularMDP`. None takes every action equally often.
+    random_state : int, Generator or None, default=0
+        Seeds the environment and the policy.
+
+    Returns
+    -------
+    Transitions
+
+    Examples
+    --------
+    >>> from sparse_pe import collect_transitions
+    >>> collect_transitions("CartPole-v1", 100).states.shape
+    (100, 4)
+    """
+    check_count("n_transitions", n_transitions)
+    rng = random_generator(random_state)
+    with _opened(env) as opened:
+        encode = _state_encoder(opened.observation_space)
+        n_actions, decode = _action_decoder(opened.action_space)
+
+        def choose(state: Any) -> int:
+            if policy is None:
+                return int(rng.integers(n_actions))
+            chances = policy_probabilities(policy, np.array([state]), n_actions)[0]
+            return int(rng.choice(n_actions, p=chances))
+
+        steps: list[tuple[Any, ...]] = []
+        episode, over = -1, True
+        for _ in range(n_transitions):
+            if over:
+                seed = None if steps else int(rng.integers(2**31))
+                state = encode(opened.reset(seed=seed)[0])
+                action, episode = choose(state), episode + 1
+            observation, reward, ended, cut, _ = opened.step(decode(action))
+            following = encode(observation)
+            next_action = choose(following)
+            steps.append((state, action, reward, following, next_action, ended, cut, episode))
+            state, action, over = following, next_action, ended or cut
+
+    states, actions, rewards, next_states, next_actions, terminated, truncated, episodes = map(
+        np.array, zip(*steps, strict=True)
+    )
+    truncated[-1] |= not terminated[-1]
+    return Transitions(
+        states=states,
+        rewards=rewards,
+        next_states=next_states,
+        actions=actions,
+        next_actions=next_actions,
+        terminated=terminated,
+        truncated=truncated,
+        episodes=episodes,
+    )
+
+
+def read_model(env: Any) -> tuple[list[Matrix], FloatArray, FloatArray]:
+    """Return P, R and termination from the table of a toy-text environment."""
+    with _opened(env) as opened:
+        inner = opened.unwrapped
+        observations, actions = inner.observation_space, inner.action_space
+        if not (hasattr(inner, "P") and _is_discrete(observations) and _is_discrete(actions)):
+            raise ValueError(
+                "env must have Discrete spaces and a table env.unwrapped.P, as FrozenLake, "
+                "CliffWalking and Taxi do. Use collect_transitions to sample it instead."
+            )
+        if getattr(inner, "fickle_passenger", False):
+            raise ValueError("env has a fickle passenger, which its table env.unwrapped.P omits.")
+        shape = int(observations.n), int(actions.n)
+        P = [sparse.dok_array((shape[0], shape[0])) for _ in range(shape[1])]
+        R, termination = np.zeros(shape), np.zeros(shape)
+        for state, action in np.ndindex(shape):
+            outcomes = inner.P[state + observations.start][action + actions.start]
+            for chance, following, reward, ended in outcomes:
+                R[state, action] += chance * reward
+                if ended:
+                    termination[state, action] += chance
+                else:
+                    P[action][state, following - observations.start] += chance
+    return [matrix.tocsr() for matrix in P], R, termination
+
+
+def _gymnasium() -> Any:
+    try:
+        import gymnasium
+    except ImportError as error:
+        raise ImportError('This needs Gymnasium: pip install "posfn[gym]".') from error
+    return gymnasium
+
+
+def _is_discrete(space: Any) -> bool:
+    return isinstance(space, _gymnasium().spaces.Discrete)
+
+
+@contextmanager
+def _opened(env: Any) -> Iterator[Any]:
+    """Yield the environment, and close it only if it was made here."""
+    gymnasium = _gymnasium()
+    if isinstance(env, gymnasium.Env):
+        yield env
+        return
+    if not isinstance(env, str):
+        raise TypeError(f"env must be one gymnasium.Env or its id; got {type(env).__name__}.")
+    try:
+        made = gymnasium.make(env)
+    except gymnasium.error.Error as error:
+        raise ValueError(f"env={env!r} could not be made: {error}") from error
+    with made:
+        yield made
+
+
+def _state_encoder(space: Any) -> Callable[[Any], Any]:
+    if _is_discrete(space):
+        return lambda observation: int(observation) - int(space.start)
+    if not space.is_np_flattenable:
+        raise ValueError(f"env must have observations that flatten to a vector; got {space}.")
+    flatten = _gymnasium().spaces.flatten
+    # np.array copies, since an environment may reuse its buffer.
+    return lambda observation: np.array(flatten(space, observation), dtype=np.float64)
+
+
+def _action_decoder(space: Any) -> tuple[int, Callable[[int], Any]]:
+    """Return the number of actions, and the map from a number to the environment's action."""
+    spaces = _gymnasium().spaces
+    if _is_discrete(space):
+        return int(space.n), lambda action: action + int(space.start)
+    if isinstance(space, spaces.MultiDiscrete):
+        sizes, start = space.nvec.ravel().tolist(), space.start
+    elif isinstance(space, spaces.MultiBinary):
+        sizes, start = [2] * prod(space.shape), 0
+    else:
+        raise ValueError(
+            f"env must have discrete actions (Discrete, MultiDiscrete or MultiBinary); got {space}."
+        )
+
+    def decode(action: int) -> Any:
+        digits = np.reshape(np.unravel_index(action, sizes), space.shape)
+        return (digits + start).astype(space.dtype)
+
+    return prod(sizes), decode
