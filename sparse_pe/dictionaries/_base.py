@@ -1,0 +1,114 @@
+"""What graph dictionaries share: a table of atoms, read at integer or continuous states."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from posfn._typing import FloatArray
+from sparse_pe.dictionaries._graphs import check_graph
+from sparse_pe.dictionaries._neighbors import NeighborGraph
+from sparse_pe.mdp._states import check_states
+
+MAX_FEATURE_ENTRIES = 400_000_000
+
+
+class GraphDictionary(TransformerMixin, BaseEstimator):
+    """A transformer whose features are functions on the vertices of a graph."""
+
+    graph: Any
+
+    def _build(self, W: sparse.csr_array) -> FloatArray:
+        raise NotImplementedError
+
+    def fit(self, states: Any = None, y: Any = None) -> Self:
+        """Compute the atoms, which depend on the graph alone.
+
+        Parameters
+        ----------
+        states, y : ignored
+            Accepted for scikit-learn's sake.
+
+        Returns
+        -------
+        self
+            The fitted dictionary.
+        """
+        self.atoms_ = self._build(check_graph(self.graph))
+        self._neighbors = self.graph if isinstance(self.graph, NeighborGraph) else None
+        return self
+
+    def transform(self, states: Any) -> FloatArray:
+        """Return the value of every atom at each state.
+
+        Parameters
+        ----------
+        states : array-like
+            Integers of shape (n,) or (n, 1). On a :class:`NeighborGraph`, any states of shape
+            (n, d): each gets a convex combination of the features of its nearest vertices.
+
+        Returns
+        -------
+        ndarray of shape (n, n_atoms)
+            One row a state.
+        """
+        check_is_fitted(self, "atoms_")
+        n_vertices, n_atoms = self.atoms_.shape
+        if self._neighbors is not None:
+            weights = self._neighbors._interpolation(states)
+            _check_size(weights.shape[0], n_atoms)
+            return weights @ self.atoms_
+        indices = check_states("states", states, discrete=True)
+        if indices.max() >= n_vertices:
+            raise ValueError(
+                f"states are out of range: they run to {indices.max()}, but graph has "
+                f"{n_vertices} vertices."
+            )
+        _check_size(len(indices), n_atoms)
+        return self.atoms_[indices]
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Return a name for each atom.
+
+        Parameters
+        ----------
+        input_features : ignored
+            Accepted for scikit-learn's sake.
+
+        Returns
+        -------
+        ndarray of shape (n_atoms,)
+            The class's name in lower case, then the atom's index.
+        """
+        check_is_fitted(self, "atoms_")
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{i}" for i in range(self.atoms_.shape[1])], dtype=object)
+
+
+def _check_size(n_states: int, n_atoms: int) -> None:
+    if n_states * n_atoms > MAX_FEATURE_ENTRIES:
+        raise ValueError(
+            f"{n_states:,} states with {n_atoms:,} atoms are too large for memory (limit "
+            f"{MAX_FEATURE_ENTRIES:,} entries). Use fewer atoms, or transform states in batches."
+        )
+
+
+def is_linked(W: sparse.csr_array) -> NDArray[np.bool_]:
+    """Mark the vertices of a checked graph that have an edge to another vertex."""
+    return np.diff(W.indptr) > (W.diagonal() > 0)
+
+
+def isolated_vertices(W: sparse.csr_array) -> NDArray[np.intp]:
+    """List the other vertices; first those with a self-edge, which a sample has visited."""
+    isolated = np.flatnonzero(~is_linked(W))
+    return isolated[np.argsort(W.diagonal()[isolated] == 0, kind="stable")]
+
+
+def fix_signs(atoms: FloatArray) -> FloatArray:
+    """Make each column's first sizeable entry positive; the largest is often tied by symmetry."""
+    sizes = np.abs(atoms)
+    first = np.argmax(sizes > 1e-3 * sizes.max(axis=0), axis=0)
+    return atoms * np.sign(atoms[first, np.arange(atoms.shape[1])])

@@ -1,0 +1,73 @@
+"""The diffusion wavelet tree: Algorithm 1 of Johns and Mahadevan (2009).
+
+LAPACK's pivoted QR spends half its work in matrix-vector products, and cannot stop early. The
+pivoted Cholesky factorisation of the Gram matrix picks the same columns and stops at the
+precision, after which a blocked QR without pivoting gives an orthonormal basis of them.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+
+from posfn._typing import FloatArray, IntArray
+from sparse_pe._matrices import Matrix, dense
+
+GRAM_PRECISION = 1e-6  # below it, squared column norms are lost in rounding
+BLOCK = 96
+
+
+def wavelet_tree(
+    T: sparse.csr_array, n_levels: int, precision: float
+) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """Yield the scaling functions and wavelets of each level, as values at the vertices."""
+    basis: Matrix = sparse.eye_array(T.shape[0], format="csr")
+    operator: Matrix = T
+    for _ in range(n_levels):
+        order, rank = _pivots(operator, precision)
+        # Permuting the rows too keeps each reflection within the neighbourhood of its column.
+        permuted, basis = dense(operator[order][:, order]), basis[:, order]
+        factors, blocks, _ = lapack.dgeqrt(min(BLOCK, rank), permuted[:, :rank])
+        R = np.triu(factors[:rank])
+        wavelets = np.empty((T.shape[0], 0))
+        if rank < len(order):
+            rest = lapack.dgemqrt(factors, blocks, permuted[:, rank:], trans="T")[0]
+            R = np.hstack([R, rest[:rank]])
+            last = np.eye(len(order), len(order) - rank, -rank)
+            wavelets = basis @ _localise(lapack.dgemqrt(factors, blocks, last)[0])
+        basis = _flush(lapack.dgemqrt(factors, blocks, dense(basis), side="R")[0][:, :rank])
+        R = _flush(R)
+        operator = _flush(R @ R.T)
+        yield basis, wavelets
+
+
+def _pivots(operator: Matrix, precision: float) -> tuple[IntArray, int]:
+    """Order the columns as pivoted QR does, and count those with residuals above `precision`."""
+    if precision < GRAM_PRECISION:
+        R, order = linalg.qr(dense(operator), mode="r", pivoting=True)
+        rank = np.count_nonzero(np.abs(R.diagonal()) > precision)
+    else:
+        gram = dense(operator.T @ operator)
+        _, pivots, rank, _ = lapack.dpstrf(gram.T, tol=precision**2, lower=1, overwrite_a=1)
+        order = pivots - 1
+    return order, max(int(rank), 1)
+
+
+def _localise(complement: FloatArray) -> FloatArray:
+    """Return the Q of the pivoted QR of the projection on orthonormal columns.
+
+    A projection is its own Gram matrix, so that Q is also its pivoted Cholesky factor. What is
+    left at each step is a projection too, and so has a pivot of at least 1 / size.
+    """
+    size, count = complement.shape
+    complement = _flush(complement)
+    projection = complement @ complement.T
+    factor, pivots, _, _ = lapack.dpstrf(projection.T, tol=0.5 / size, lower=1, overwrite_a=1)
+    return _flush(np.tril(factor[:, :count])[np.argsort(pivots)])
+
+
+def _flush(matrix: FloatArray) -> FloatArray:
+    """Zero the far tails, whose products would be subnormal numbers and very slow."""
+    matrix[np.abs(matrix) < 1e-30] = 0.0
+    return matrix
