@@ -39,15 +39,15 @@ def stationary_distribution(P: Matrix, termination: FloatArray) -> FloatArray:
         raise ValueError(
             f"The stationary distribution is not unique: P has {count} closed classes of states."
         )
-    # One balance equation is redundant. Adding sum(d) = 1 to it, instead of fixing one
-    # entry of d, stays accurate when the probabilities span many orders of magnitude.
-    size = len(members)
-    last = np.eye(1, size, size - 1)
-    total = sparse.csr_array(last.T) @ sparse.csr_array(np.ones((1, size)))
-    inner = _solve_resolvent(P[members][:, members].T - total, last[0]).clip(0)
+    # Fix one entry and solve for the rest, which keeps the system sparse. A rare state would
+    # make the rest overflow, so take the most visited over a long discounted horizon.
+    visits = _solve_resolvent((1 - 1e-9) * P[members][:, members].T, np.ones(len(members)))
+    anchor = members[visits.argmax()]
+    rest = members[members != anchor]
     distribution = np.zeros(len(classes))
-    distribution[members] = inner / inner.sum()
-    return distribution
+    distribution[anchor] = 1
+    distribution[rest] = _solve_resolvent(P[rest][:, rest].T, (distribution @ P)[rest]).clip(0)
+    return distribution / distribution.sum()
 
 
 def _closed_classes(P: Matrix, termination: FloatArray) -> IntArray:
