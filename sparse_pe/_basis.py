@@ -1,0 +1,54 @@
+"""A matrix or a scikit-learn transformer, as a map from states to features."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import clone
+
+from sparse_pe._matrices import Matrix, check_matrix
+
+MAX_DENSE_ENTRIES = 200_000_000
+
+
+def fit_dictionary(dictionary: Any, points: NDArray[Any]) -> Any:
+    """Return a fitted copy of a transformer, or a checked copy of a matrix."""
+    if hasattr(dictionary, "transform") and hasattr(dictionary, "fit"):
+        return clone(dictionary).fit(points.reshape(len(points), -1))
+    if points.ndim != 1:
+        raise ValueError(
+            "dictionary is a matrix, which needs integer states. For continuous states pass a "
+            "scikit-learn transformer."
+        )
+    return check_matrix("dictionary", dictionary, "csr").copy()
+
+
+def evaluate_dictionary(dictionary: Any, states: NDArray[Any]) -> Matrix:
+    """Return the features of checked states, one row each."""
+    if hasattr(dictionary, "transform"):
+        features = dictionary.transform(states.reshape(len(states), -1))
+        return check_matrix("the output of dictionary", features, "csr")
+    if states.max() >= dictionary.shape[0]:
+        raise ValueError(
+            f"states are out of range: they run to {states.max()}, but dictionary has "
+            f"{dictionary.shape[0]} rows."
+        )
+    return dictionary[states]
+
+
+def combine(operator: Matrix, basis: Matrix) -> Matrix:
+    """Return operator @ diag(basis, ..., basis), with one block of columns an action."""
+    n_points, n_atoms = basis.shape
+    n_blocks = operator.shape[1] // n_points
+    is_sparse = sparse.issparse(basis)
+    if not is_sparse and operator.shape[0] * n_blocks * n_atoms > MAX_DENSE_ENTRIES:
+        raise ValueError(
+            f"{operator.shape[0]:,} distinct transitions with {n_blocks * n_atoms:,} dense atoms "
+            f"are too large for memory (limit {MAX_DENSE_ENTRIES:,} entries). Use a sparse "
+            "dictionary, fewer atoms or fewer transitions."
+        )
+    if n_blocks == 1:
+        return (operator @ basis).tocsc() if is_sparse else operator @ basis
+    blocks = [operator[:, b * n_points : (b + 1) * n_points] @ basis for b in range(n_blocks)]
+    return sparse.hstack(blocks, format="csc") if is_sparse else np.hstack(blocks)

@@ -1,0 +1,195 @@
+"""Linear value estimation."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from posfn._solvers.certificate import warn_caller
+from posfn._typing import FloatArray
+from posfn._validation import check_count, check_number, check_option
+from sparse_pe._base import BaseValueEstimator
+from sparse_pe._criteria import CRITERIA, Design
+from sparse_pe._matrices import Matrix
+from sparse_pe._rows import BellmanRows, Data
+from sparse_pe._schemes import Iteration, Scheme
+from sparse_pe.selection._base import Selector
+from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._results import Selection
+
+
+def check_selector(selector: Any) -> None:
+    if selector is not None and (isinstance(selector, type) or not hasattr(selector, "solve")):
+        raise ValueError(f"selector must be None or a selector such as OMP(12); got {selector!r}.")
+
+
+class ValueEstimator(BaseValueEstimator):
+    r"""A linear value function :math:`V = \Phi w`, optionally sparse.
+
+    With :math:`\Delta = \Phi - \gamma\Phi'`, every criterion drives the correlation
+
+    .. math:: c(w) = Z^\top D (r - \Delta w) - \beta_m (L\Phi)^\top D L\Phi w - \text{ridge}\,w
+
+    to zero, on all the atoms or on those that a selector picks.
+
+    Parameters
+    ----------
+    dictionary : matrix of shape (n_states, n_atoms) or transformer
+        A dense or sparse matrix for integer states, or any scikit-learn transformer, which
+        is cloned and fitted on the distinct states.
+    discount : float
+        :math:`\gamma`, in [0, 1]. It may be 1 where episodes end.
+    criterion : {"fp", "br", "h1", "h2"}, default="fp"
+        The fixed point (LSTD) has :math:`Z = \Phi`, and the Bellman residual
+        :math:`Z = \Delta`. The hybrids have :math:`(\xi I + (1 - \xi)\Pi)\Delta` and
+        :math:`\Phi - \xi\gamma\Phi'`. From samples of a stochastic domain all but "fp" are
+        biased, unless the data have `second_next_states`.
+    xi : float, default=0.5
+        :math:`\xi`, from 0 (the fixed point) to 1 (the Bellman residual).
+    selector : selector, default=None
+        One of `sparse_pe.selection`. None uses every atom.
+    scheme : {"direct", "indirect"}, default="direct"
+        The selector works on the criterion itself, or regresses on one Bellman backup after
+        another.
+    refit : bool or "auto", default="auto"
+        Solve the criterion on the selected atoms. "auto" does so in the indirect scheme only.
+    smoothing : float, default=0
+        :math:`\beta_m`, the weight of :math:`\|L\Phi w\|_D^2`.
+    graph : matrix or NeighborGraph, default=None
+        The graph of :math:`L`. A continuous state takes the row of its nearest vertex.
+    laplacian : {"combinatorial", "normalized"}, default="combinatorial"
+        The kind of :math:`L`.
+    ridge : float, default=0
+        Added to the diagonal of the system.
+    action_values : bool, default=False
+        Fit :math:`Q(s, a)`, with a copy of the dictionary for each action.
+    equal_budgets : bool, default=False
+        Share the atoms of `OMP` or `ORMP` equally among the actions.
+    max_iter : int, default=10
+        The most passes of the indirect scheme. It warns if it has not settled by then.
+    keep : {"last", "best"}, default="last"
+        Which pass the indirect scheme returns: the last, or that of least Bellman error.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_atoms,) or (n_actions, n_atoms)
+        The weights.
+    support_ : ndarray of int, or a list with one for each action
+        The selected atoms.
+    certificate_ : Certificate
+        The check of the solve that gave `coef_`.
+    stop_reason_ : str
+        The selector's, or "converged", "cycle" or "max_iter" in the indirect scheme.
+    history_ : list of Iteration
+        One for each pass.
+    n_iter_ : int
+        Their number.
+    dictionary_ : matrix or transformer
+        The fitted dictionary.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sparse_pe import MarkovRewardProcess, ValueEstimator
+    >>> process = MarkovRewardProcess([[0.0, 1.0], [0.0, 1.0]], [0.0, 1.0])
+    >>> ValueEstimator(np.eye(2), discount=0.5).fit(process).predict([0, 1])
+    array([1., 2.])
+    """
+
+    def __init__(
+        self,
+        dictionary: Any,
+        *,
+        discount: float,
+        criterion: str = "fp",
+        xi: float = 0.5,
+        selector: Selector | None = None,
+        scheme: str = "direct",
+        refit: bool | str = "auto",
+        smoothing: float = 0.0,
+        graph: Any = None,
+        laplacian: str = "combinatorial",
+        ridge: float = 0.0,
+        action_values: bool = False,
+        equal_budgets: bool = False,
+        max_iter: int = 10,
+        keep: str = "last",
+    ) -> None:
+        self.dictionary = dictionary
+        self.discount = discount
+        self.criterion = criterion
+        self.xi = xi
+        self.selector = selector
+        self.scheme = scheme
+        self.refit = refit
+        self.smoothing = smoothing
+        self.graph = graph
+        self.laplacian = laplacian
+        self.ridge = ridge
+        self.action_values = action_values
+        self.equal_budgets = equal_budgets
+        self.max_iter = max_iter
+        self.keep = keep
+
+    def build_problem(self, data: Data, *, policy: Any = None) -> LinearProblem:
+        """Return the criterion's `LinearProblem`, for paths and validation. It fits nothing."""
+        return self._design(*clone(self)._prepare(data, policy)).problem(self.criterion, self.xi)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_option("criterion", self.criterion, CRITERIA)
+        check_option("scheme", self.scheme, ("direct", "indirect"))
+        check_option("refit", self.refit, ("auto", True, False))
+        check_option("equal_budgets", self.equal_budgets, (True, False))
+        check_option("keep", self.keep, ("last", "best"))
+        check_number("xi", self.xi, 0, 1)
+        check_number("ridge", self.ridge, 0)
+        check_count("max_iter", self.max_iter)
+        check_selector(self.selector)
+        if self.equal_budgets and not hasattr(self.selector, "groups"):
+            raise ValueError(f"equal_budgets needs OMP or ORMP as selector; got {self.selector!r}.")
+
+    def _design(self, rows: BellmanRows, basis: Matrix) -> Design:
+        return Design.build(rows, basis, self.discount, self.smoothing, self.ridge)
+
+    def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
+        design, n_atoms, selector = self._design(rows, basis), basis.shape[1], self.selector
+        if self.equal_budgets:
+            selector = clone(selector).set_params(groups=np.repeat(range(rows.n_blocks), n_atoms))
+        indirect = self.scheme == "indirect"
+        refit = indirect if self.refit == "auto" else bool(self.refit)
+        scheme = Scheme(design, self.criterion, self.xi, selector, refit)
+        if indirect:
+            selections, self.stop_reason_ = scheme.indirect(self.max_iter)
+        else:
+            selections = [scheme.direct()]
+            self.stop_reason_ = selections[0].stop_reason
+
+        shape = (rows.n_blocks, n_atoms) if self.action_values else (n_atoms,)
+        errors = [float(np.linalg.norm(design.residuals(each.coef))) for each in selections]
+        self.history_ = [
+            Iteration(each.coef.reshape(shape), error)
+            for each, error in zip(selections, errors, strict=True)
+        ]
+        self.n_iter_ = len(selections)
+        self._keep(selections[int(np.argmin(errors)) if self.keep == "best" else -1], shape)
+        if indirect and self.stop_reason_ != "converged":
+            self.certificate_ = replace(self.certificate_, converged=False)
+            cause = "is in a cycle" if self.stop_reason_ == "cycle" else "has not settled"
+            warn_caller(
+                f"The indirect scheme {cause} after max_iter={self.max_iter} passes, and returns "
+                f"the {self.keep} of them. See history_.",
+                ConvergenceWarning,
+            )
+
+    def _keep(self, selection: Selection, shape: tuple[int, ...]) -> None:
+        self.coef_ = selection.coef.reshape(shape)
+        actions, atoms = np.divmod(selection.support, shape[-1])
+        by_action = len(shape) == 2
+        self.support_ = [atoms[actions == a] for a in range(shape[0])] if by_action else atoms
+        self.certificate_ = selection.certificate
+
+    def _values(self, basis: Matrix) -> FloatArray:
+        return basis @ np.atleast_2d(self.coef_).T

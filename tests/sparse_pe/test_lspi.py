@@ -1,0 +1,103 @@
+"""Least-squares policy iteration."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.preprocessing import PolynomialFeatures
+
+from sparse_pe import LSPI, TabularMDP, Transitions, ValueEstimator, domains
+from sparse_pe.dictionaries import ProtoValueFunctions, graph_from_model
+from sparse_pe.selection import OMP
+
+CHAIN, STATES = domains.chain(), np.arange(50)
+P = np.array([sparse.csr_array(each).toarray() for each in CHAIN.P])
+TABULAR = ValueEstimator(np.eye(50), discount=0.9)
+OPTIMAL = np.zeros((50, 2))
+for _ in range(400):
+    OPTIMAL = CHAIN.R + 0.9 * (P @ OPTIMAL.max(axis=1)).T
+
+
+def share_of_optimum(policy):
+    values = np.linalg.solve(np.eye(50) - 0.9 * P[policy, STATES], CHAIN.R[STATES, policy])
+    return values.mean() / OPTIMAL.max(axis=1).mean()
+
+
+def test_tabular_lspi_is_policy_iteration():
+    lspi = LSPI(TABULAR).fit(CHAIN)
+    assert lspi.stop_reason_ == "converged"
+    assert_allclose(lspi.estimator_.predict(STATES), OPTIMAL, atol=1e-7)
+    assert lspi.history_[-1].bellman_error < 1e-7
+    assert not TABULAR.action_values
+    assert_array_equal(pickle.loads(pickle.dumps(lspi)).predict(STATES), lspi.predict(STATES))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_chain_from_random_transitions(seed):
+    atoms = ProtoValueFunctions(graph_from_model(CHAIN), n_components=20)
+    lspi = LSPI(ValueEstimator(atoms, discount=0.9)).fit(CHAIN.sample(10_000, random_state=seed))
+    assert share_of_optimum(lspi.predict(STATES)) >= 0.98
+
+
+def test_wandering_returns_the_iteration_of_least_error():
+    atoms = ProtoValueFunctions(graph_from_model(CHAIN))
+    with pytest.warns(ConvergenceWarning, match="least Bellman error"):
+        lspi = LSPI(ValueEstimator(atoms, discount=0.9, selector=OMP(24))).fit(CHAIN.sample(10_000))
+    best = min(lspi.history_, key=lambda each: each.bellman_error)
+    assert_array_equal(lspi.estimator_.coef_, best.coef)
+
+
+@pytest.mark.filterwarnings("ignore:LSPI")
+def test_equal_budgets():
+    atoms = ProtoValueFunctions(graph_from_model(CHAIN))
+    estimator = ValueEstimator(atoms, discount=0.9, selector=OMP(16), equal_budgets=True)
+    assert [len(each) for each in LSPI(estimator).fit(CHAIN).estimator_.support_] == [8, 8]
+
+
+def test_continuous_states():
+    states = np.random.default_rng(0).normal(size=(200, 1))
+    actions = np.arange(200) % 2
+    data = Transitions(
+        states=states, actions=actions, rewards=states[:, 0] * actions, next_states=0 * states
+    )
+    lspi = LSPI(ValueEstimator(PolynomialFeatures(1), discount=0.9)).fit(data)
+    assert_array_equal(lspi.predict([[-0.5], [0.5]]), [0, 1])
+
+
+def test_cycle_returns_the_iteration_of_least_error():
+    rng = np.random.default_rng(53)
+    chances, rewards = rng.dirichlet(np.full(4, 0.3), (2, 4)), rng.normal(size=(4, 2))
+    atoms = 1 + rng.normal(size=(4, 2))
+    with pytest.warns(ConvergenceWarning, match="cycle of 2"):
+        lspi = LSPI(ValueEstimator(atoms, discount=0.9)).fit(TabularMDP(chances, rewards))
+    values = [atoms @ each.coef.T for each in lspi.history_]
+    errors = [np.linalg.norm(rewards + 0.9 * (chances @ Q.max(axis=1)).T - Q) for Q in values]
+    assert_allclose([each.bellman_error for each in lspi.history_], errors)
+    assert lspi.stop_reason_ == "cycle"
+    assert errors[lspi.iteration_] == min(errors)
+    assert_array_equal(lspi.predict(range(4)), values[lspi.iteration_].argmax(axis=1))
+
+
+def test_initial_policy_and_max_iter():
+    left = np.zeros(50, int)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        lspi = LSPI(TABULAR, max_iter=1, initial_policy=left).fit(CHAIN)
+    expected = np.linalg.solve(np.eye(50) - 0.9 * P[0], CHAIN.R[:, 0])
+    assert_allclose(lspi.estimator_.predict(STATES)[:, 0], expected, atol=1e-10)
+
+
+def test_bad_input():
+    with pytest.raises(NotFittedError):
+        LSPI(TABULAR).predict([0])
+    with pytest.raises(TypeError, match="estimator"):
+        LSPI(OMP(3)).fit(CHAIN)
+    for name, value in [("max_iter", 0), ("tol", -1)]:
+        with pytest.raises(ValueError, match=name):
+            LSPI(TABULAR, **{name: value}).fit(CHAIN)
+    with pytest.raises(ValueError, match="with actions"):
+        LSPI(TABULAR).fit(Transitions(states=[0], rewards=[1.0], next_states=[0]))
+    with pytest.raises(ValueError, match="no actions"):
+        LSPI(TABULAR).fit(CHAIN.reward_process(domains.chain_policy()))
