@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from posfn._plotting import axes_or_new
 from posfn._typing import FloatArray
 from sparse_pe.selection._results import SolutionPath
 
@@ -164,12 +165,7 @@ class PathReport:
         -------
         matplotlib.axes.Axes
         """
-        if ax is None:
-            try:
-                from matplotlib import pyplot
-            except ImportError as error:
-                raise ImportError("plot needs matplotlib: install posfn[plot].") from error
-            ax = pyplot.subplots(layout="constrained")[1]
+        ax = axes_or_new(ax)
         solved = [check for check in self._checks if check.reference is not None]
         references = np.array([check.reference for check in solved])
         references = references.reshape(len(solved), self.path.coefs.shape[1])

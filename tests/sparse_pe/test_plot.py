@@ -1,0 +1,91 @@
+import sys
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from sparse_pe import MarkovRewardProcess, ValueEstimator, domains
+from sparse_pe.plot import plot_atoms, plot_history, plot_values
+from sparse_pe.selection import OMP
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def fit_still(rewards, identity=np.eye, **options):
+    """Fit a process that never moves, so that the values are twice the rewards."""
+    process = MarkovRewardProcess(np.eye(len(rewards)), rewards)
+    return ValueEstimator(identity(len(rewards)), discount=0.5, **options).fit(process), process
+
+
+def test_values_on_a_chain(ax):
+    assert plot_values([3, 1, 2], ax=ax, label="exact") is ax
+    assert_allclose(ax.lines[0].get_xydata(), [[0, 3], [1, 1], [2, 2]])
+    assert ax.lines[0].get_label() == "exact"
+
+
+def test_values_on_a_grid_lie_in_their_cells(ax):
+    grid = domains.four_rooms(room_size=3)
+    values = np.arange(grid.n_states)
+    image = plot_values(values, grid, ax=ax).images[0].get_array()
+    assert_allclose(image[tuple(np.transpose(grid.cells))], values)
+    assert image.count() == grid.n_states
+
+
+@pytest.mark.parametrize("identity", [np.eye, sparse.identity])
+def test_atoms_are_signed_and_largest_first(ax, identity):
+    estimator, process = fit_still([1.0, 0.0, -3.0, 2.0], identity)
+    assert plot_atoms(estimator, process, max_atoms=2, ax=ax) is ax
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["2", "3"]
+    heights = np.array([line.get_ydata() for line in ax.lines]) - ax.get_yticks()[:, None]
+    assert_allclose(heights, [[0, 0, -1, 0], [0, 0, 0, 1]], atol=1e-12)
+
+
+def test_atoms_on_a_grid_get_a_tile_each(ax):
+    grid = domains.four_rooms(room_size=3)
+    estimator, _ = fit_still(np.arange(grid.n_states), selector=OMP(3))
+    sheet = plot_atoms(estimator, grid, ax=ax).images[0].get_array()
+    assert (sheet.count(), sheet.sum()) == (3 * grid.n_states, 3)
+    assert [int(text.get_text()) for text in ax.texts] == [grid.n_states - k for k in (1, 2, 3)]
+
+
+def test_atoms_of_one_action(ax):
+    chain = domains.chain()
+    estimator = ValueEstimator(np.eye(50), discount=0.9, action_values=True, selector=OMP(6))
+    estimator.fit(chain, policy=domains.chain_policy())
+    labels = plot_atoms(estimator, chain, action=1, ax=ax).get_yticklabels()
+    assert {int(label.get_text()) for label in labels} == set(estimator.support_[1])
+    for action in (None, -1, 2):
+        with pytest.raises(ValueError, match="action must be from 0 to 1"):
+            plot_atoms(estimator, chain, action=action, ax=ax)
+
+
+def test_history_is_the_bellman_error(ax):
+    estimator, _ = fit_still([3.0, 4.0, 12.0], selector=OMP(1), scheme="indirect")
+    assert plot_history(estimator, ax=ax) is ax
+    assert_allclose(ax.lines[0].get_xydata(), [[1, 5], [2, 5]])
+
+
+def test_bad_input(ax):
+    estimator, process = fit_still([0.0, 0.0])
+    with pytest.raises(ValueError, match=r"values must have shape \(2,\)"):
+        plot_values([1.0], process, ax=ax)
+    with pytest.raises(ValueError, match="domain must be a tabular model"):
+        plot_values([1.0], (1, 1), ax=ax)
+    with pytest.raises(ValueError, match="no atoms to draw"):
+        plot_atoms(estimator, process, ax=ax)
+    with pytest.raises(ValueError, match="action must be None"):
+        plot_atoms(estimator, process, action=0, ax=ax)
+    with pytest.raises(NotFittedError):
+        plot_history(ValueEstimator(np.eye(2), discount=0.5), ax=ax)
+
+
+def test_missing_matplotlib_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"posfn\[plot\]"):
+        plot_values([1.0])
