@@ -2,7 +2,9 @@
 
 from sparse_pe._estimator import ValueEstimator
 from sparse_pe._lspi import LSPI
+from sparse_pe._nonnegative import NonNegativeValueEstimator
 from sparse_pe._schemes import Iteration
+from sparse_pe._sos import SoSValueEstimator
 from sparse_pe.mdp._folds import EpisodeKFold
 from sparse_pe.mdp._gymnasium import collect_transitions
 from sparse_pe.mdp._models import MarkovRewardProcess, TabularMDP
@@ -13,6 +15,8 @@ __all__ = [
     "EpisodeKFold",
     "Iteration",
     "MarkovRewardProcess",
+    "NonNegativeValueEstimator",
+    "SoSValueEstimator",
     "TabularMDP",
     "Transitions",
     "ValueEstimator",

@@ -34,6 +34,7 @@ class BellmanRows:
     weights: FloatArray
     second: Matrix | None = None  #: an independent draw of `following`
     roughness: Matrix | None = None  #: the Laplacian's row at each equation's state
+    counts: IntArray | None = None  #: the samples behind each equation; None for a model
 
     def under(self, policy: FloatArray) -> "BellmanRows":
         """Take the next action from `policy`, of shape (points, actions)."""
@@ -137,7 +138,8 @@ def _sampled_rows(data: Transitions, action_values: bool, use_next_actions: bool
     weights, kept = np.bincount(group.ravel(), data.weights[kept]).astype(float), kept[first]
     width = n_blocks * len(points)
     current, following, *second = (_picker(row, width, row >= 0) for row in columns[:, kept])
-    return BellmanRows(points, n_blocks, current, following, data.rewards[kept], weights, *second)
+    rows = BellmanRows(points, n_blocks, current, following, data.rewards[kept], weights, *second)
+    return replace(rows, counts=np.bincount(group.ravel()))
 
 
 def _with_roughness(rows: BellmanRows, graph: Any, kind: str, sampled: bool) -> BellmanRows:

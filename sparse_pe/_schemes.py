@@ -40,19 +40,25 @@ class Iteration:
     bellman_error: float
 
 
-def solve_all(problem: LinearProblem) -> Selection:
-    """Solve Aw = b. An atom that no equation tests gets no weight."""
+def tested_atoms(problem: LinearProblem) -> IntArray:
+    """Return the atoms that some equation tests, and warn of the rest."""
     tested = np.flatnonzero((problem.column_norms > 0) | (problem._diagonal > 0))
-    coef, singular = solve_on(problem, tested)
-    certificate = certify(problem, coef, 0.0, "direct", 1)
     if untested := problem.n_atoms - len(tested):
         warn_caller(
             f"The system is singular: {untested} of {problem.n_atoms} atoms are zero in every "
             "equation. Their states or actions were never visited, or are terminal, or discount "
-            "is 1 and their episodes never end. Their weights are 0. "
-            "Add data, a ridge, smoothing or a selector.",
+            "is 1 and their episodes never end. The data say nothing of their weights. "
+            "Add data, a penalty, smoothing or a selector.",
             LinAlgWarning,
         )
+    return tested
+
+
+def solve_all(problem: LinearProblem) -> Selection:
+    """Solve Aw = b. An atom that no equation tests gets no weight."""
+    tested = tested_atoms(problem)
+    coef, singular = solve_on(problem, tested)
+    certificate = certify(problem, coef, 0.0, "direct", 1)
     if singular or not certificate.converged:
         outcome = "of least norm" if certificate.converged else "a compromise: no solution exists"
         warn_caller(

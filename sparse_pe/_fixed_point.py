@@ -1,0 +1,60 @@
+"""The fixed point of a Bellman backup projected on a convex set."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from posfn._solvers.certificate import Certificate
+from posfn._typing import FloatArray
+
+Fit = TypeVar("Fit")
+
+_MEMORY = 40
+_SETBACK = 10.0  # an extrapolation that multiplies the least residual by this is discarded
+_DIVERGED = 1e6
+
+
+def find_fixed_point(
+    step: Callable[[FloatArray, float], tuple[Fit, Certificate, FloatArray]],
+    targets: FloatArray,
+    *,
+    tol: float,
+    max_iter: int,
+) -> tuple[Fit, Certificate, FloatArray]:
+    """Find targets that equal the backup of their own projection.
+
+    `step(targets, accuracy)` projects, to within `accuracy` in norm if it can save work that
+    way, and returns the fit, its certificate and its backup. Plain iteration contracts only by
+    the discount, so this extrapolates over the last steps (Anderson acceleration). It returns
+    the step with the least residual. The gap is that residual over the backup's norm.
+    """
+    backups: list[FloatArray] = []
+    residuals: list[FloatArray] = []
+    size = least = first = np.inf
+    for n_iter in range(1, max_iter + 1):
+        fit, certificate, backup = step(targets, 1e-3 * min(size, least))
+        size = float(np.linalg.norm(backup - targets))
+        first = first if np.isfinite(first) else max(size, float(np.linalg.norm(targets)))
+        if size < least or n_iter == 1:
+            least, best = size, (fit, certificate, backup)
+        gap = least / (float(np.linalg.norm(best[2])) or 1.0)
+        if gap <= tol or not size <= _DIVERGED * first:
+            break
+        if size > _SETBACK * least and len(backups) > 1:
+            targets, backups, residuals = backups[-1], [], []
+            continue
+        backups, residuals = (
+            [*backups[-_MEMORY:], backup],
+            [*residuals[-_MEMORY:], backup - targets],
+        )
+        targets = backup
+        if len(backups) > 1:
+            changes = np.diff(residuals, axis=0)
+            norms = np.linalg.norm(changes, axis=1) + 1e-300
+            mix = np.linalg.lstsq(changes.T / norms, residuals[-1], rcond=1e-8)[0] / norms
+            targets = backup - mix @ np.diff(backups, axis=0)
+    fit, certificate, backup = best
+    gap = max(gap, certificate.gap)
+    return fit, replace(certificate, gap=gap, converged=gap <= tol, n_iter=n_iter), backup

@@ -1,0 +1,169 @@
+"""Linear value functions that are non-negative at every state."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from posfn._solvers.backend import check_solver
+from posfn._solvers.certificate import Certificate
+from posfn._typing import FloatArray
+from posfn._validation import check_count, check_number
+from sparse_pe._bounded import BoundedValueEstimator
+from sparse_pe._criteria import Design
+from sparse_pe._fixed_point import find_fixed_point
+from sparse_pe._floor_program import FloorProgram
+from sparse_pe._matrices import Matrix
+from sparse_pe._rows import BellmanRows
+from sparse_pe._schemes import tested_atoms
+from sparse_pe.selection._programs import check_size
+
+
+class NonNegativeValueEstimator(BoundedValueEstimator):
+    r"""A linear value function with :math:`\Phi w \ge 0` at every state of a finite space.
+
+    The Bellman-residual criterion is the quadratic program
+
+    .. math:: \min_{\Phi w \ge 0} \tfrac12 \|r + \gamma P\Phi w - \Phi w\|_D^2
+              + \tfrac{\beta_m}2 \|L\Phi w\|_D^2 + \text{l1}\,\|w\|_1.
+
+    The fixed point solves it with :math:`r + \gamma P\Phi w` held at its own value. Values
+    that the solver's round-off leaves below the floor are set to it, and the certificate's
+    gap counts that shortfall.
+
+    Parameters
+    ----------
+    dictionary, discount
+        As in `ValueEstimator`, for integer states.
+    criterion : {"fp", "br"}, default="fp"
+        As in `SoSValueEstimator`.
+    l1 : float, default=0
+        The penalty that makes :math:`w` sparse, as in `Lasso`.
+    solver : str, default="clarabel"
+        Any installed CVXPY solver for quadratic programs.
+    lower_bound : float, default=None
+        Ask for :math:`\Phi w \ge` this. None is 0, and refuses negative rewards.
+    n_states : int, default=None
+        The states that the floor covers, and that `predict` accepts. None takes the rows of a
+        matrix, the graph of a graph dictionary, or else all up to the last in the data.
+    smoothing, graph, laplacian, action_values
+        As in `ValueEstimator`.
+    tol : float, default=1e-6
+        The largest relative residual that counts as converged.
+    max_iter : int, default=500
+        The most backups under "fp".
+
+    Attributes
+    ----------
+    coef_, support_, dictionary_
+        As in `ValueEstimator`.
+    certificate_, n_iter_
+        As in `SoSValueEstimator`.
+    n_states_ : int
+        The number of states.
+
+    Examples
+    --------
+    >>> from sparse_pe import MarkovRewardProcess, NonNegativeValueEstimator
+    >>> process = MarkovRewardProcess([[1, 0, 0], [0, 1, 0], [0, 0, 1]], [0.0, 0.0, 3.0])
+    >>> line = [[1.0, 0.0], [1.0, 1.0], [1.0, 2.0]]
+    >>> NonNegativeValueEstimator(line, discount=0.0).fit(process).predict([0, 1, 2]).round(4)
+    array([0. , 1.2, 2.4])
+    """
+
+    def __init__(
+        self,
+        dictionary: Any,
+        *,
+        discount: float,
+        criterion: str = "fp",
+        l1: float = 0.0,
+        solver: str = "clarabel",
+        lower_bound: float | None = None,
+        n_states: int | None = None,
+        smoothing: float = 0.0,
+        graph: Any = None,
+        laplacian: str = "combinatorial",
+        action_values: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 500,
+    ) -> None:
+        self.dictionary = dictionary
+        self.discount = discount
+        self.criterion = criterion
+        self.l1 = l1
+        self.solver = solver
+        self.lower_bound = lower_bound
+        self.n_states = n_states
+        self.smoothing = smoothing
+        self.graph = graph
+        self.laplacian = laplacian
+        self.action_values = action_values
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_number("l1", self.l1, 0)
+        check_count("n_states", self.n_states, also=(None,))
+        check_solver(self.solver)
+
+    def _fit_dictionary(self, points: NDArray[Any]) -> Any:
+        if points.ndim != 1:
+            raise ValueError(
+                "NonNegativeValueEstimator needs integer states from a finite space. "
+                "For continuous states use SoSValueEstimator."
+            )
+        table = getattr(self.dictionary, "graph", self.dictionary)
+        known = np.shape(table)[0] if np.ndim(table) == 2 else points.max() + 1
+        self.n_states_ = int(self.n_states or known)
+        self._check_states(points)
+        return super()._fit_dictionary(np.arange(self.n_states_))
+
+    def _check_states(self, states: ArrayLike) -> NDArray[Any]:
+        points = super()._check_states(states)
+        if points.max() >= self.n_states_:
+            raise ValueError(
+                f"states are out of range: they run to {points.max()}, but the floor covers "
+                f"n_states={self.n_states_}."
+            )
+        return points
+
+    def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
+        self._bound = self._checked_bound(rows)
+        n_atoms = rows.n_blocks * basis.shape[1]
+        per_state = basis.size // basis.shape[0]
+        check_size(n_atoms**2 + rows.n_blocks * self.n_states_ * per_state)
+        table = sparse.block_diag([self._basis(np.arange(self.n_states_))] * rows.n_blocks, "csr")
+        design = Design.build(rows, basis, self.discount, self.smoothing, 0.0)
+        problem = (
+            design.problem("br", 1)
+            if self.criterion == "br"
+            else design.regression(np.zeros(n_atoms))
+        )
+        if not self.l1:
+            tested_atoms(problem)
+        program = FloorProgram(problem, sparse.csr_array(table), self._bound, self.l1, self.solver)
+
+        def step(targets: FloatArray, _: float) -> tuple[FloatArray, Certificate, FloatArray]:
+            coef, certificate = program.solve(design.features.T @ targets, self.tol)
+            return coef, certificate, design.residuals(coef) + design.features @ coef
+
+        if self.criterion == "br":
+            coef, certificate = program.solve(problem.b, self.tol)
+        else:
+            coef, certificate, _ = find_fixed_point(
+                step, design.rewards, tol=self.tol, max_iter=self.max_iter
+            )
+        objective = np.sum(design.residuals(coef) ** 2) / 2 + self.l1 * np.abs(coef).sum()
+        if design.penalty is not None:
+            objective += np.sum((design.penalty @ coef) ** 2) / 2
+        self.coef_ = coef.reshape(rows.n_blocks, -1) if self.action_values else coef
+        supports = [np.flatnonzero(row) for row in np.atleast_2d(self.coef_)]
+        self.support_ = supports if self.action_values else supports[0]
+        self._certify(replace(certificate, objective=objective))
+
+    def _values(self, basis: Matrix) -> FloatArray:
+        return np.maximum(basis @ np.atleast_2d(self.coef_).T, self._bound)

@@ -1,0 +1,208 @@
+"""Value functions that are sums of squares."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.gaussian_process.kernels import Kernel
+
+from posfn._features import MAX_FEATURE_ENTRIES, MAX_LANDMARKS, KernelFeatures, fit_features
+from posfn._kernels import check_kernel, is_strictly_positive_definite
+from posfn._solvers.cones import CONES, Cone
+from posfn._solvers.dispatch import check_sos_size, check_sos_solver, solve_sos
+from posfn._solvers.problem import squared_norms
+from posfn._typing import FloatArray, IntArray
+from posfn._validation import check_count, check_number, check_option
+from sparse_pe._bounded import BoundedValueEstimator
+from sparse_pe._criteria import Design
+from sparse_pe._estimator import check_selector
+from sparse_pe._matrices import Matrix, dense
+from sparse_pe._rows import BellmanRows
+from sparse_pe._sos_problems import SoSBellman
+from sparse_pe.selection._base import Selector
+
+_MAX_CONE_POINTS = 300
+
+
+class SoSValueEstimator(BoundedValueEstimator):
+    r"""A value function :math:`V(s) = \phi(s)^\top Q \phi(s)` with :math:`Q \succeq 0`.
+
+    The Bellman-residual criterion solves
+
+    .. math:: \min_{Q \succeq 0} \|r + \gamma PV - V\|_D^2 + \beta_m \|LV\|_D^2
+              + \text{alpha}\,\|Q\|_F^2.
+
+    The fixed point solves that problem with :math:`r + \gamma PV` held at its own value.
+
+    Parameters
+    ----------
+    dictionary : matrix, transformer or Kernel
+        :math:`\phi`: as in `ValueEstimator`, or a `sklearn.gaussian_process.kernels` object,
+        used as given on the states, with a constant appended.
+    discount : float
+        :math:`\gamma`, in [0, 1].
+    criterion : {"fp", "br"}, default="fp"
+        "br" is one convex program, but is biased on samples of a stochastic domain. "fp" is
+        sure to converge under on-policy weights, and warns if it does not.
+    alpha : float or "auto", default="auto"
+        The weight of the penalty. "auto" uses leave-one-out error on samples; on a model it
+        lowers alpha until the fit stops improving.
+    cone : {"full", "diagonal", "symmetrized"}, default="full"
+        As in `posfn.SoSRegressor`. The last two put an atom on up to 300 states.
+    solver : str, default="auto"
+        As in `posfn.SoSRegressor`.
+    selector : selector, default=None
+        Chooses the atoms of :math:`\phi` first, on the linear problem of the same criterion.
+    lower_bound : float, default=None
+        Fit :math:`V = \text{lower\_bound} + \phi^\top Q \phi`. None is 0, and refuses
+        negative rewards.
+    smoothing, graph, laplacian, action_values
+        As in `ValueEstimator`. Action values have one :math:`Q` for each action.
+    n_components : int, "auto" or None, default="auto"
+        The number of landmarks, if `dictionary` is a kernel.
+    tol : float, default=1e-6
+        The largest relative duality gap, and relative fixed-point residual, that passes.
+    max_iter : int, default=500
+        The most backups under "fp", or Newton steps under "br".
+    random_state : int, default=0
+        Seeds the choice of landmarks.
+
+    Attributes
+    ----------
+    factor_ : ndarray of shape (n_selected, rank), or a list with one for each action
+        A factor of :math:`Q`.
+    support_ : ndarray of int
+        The atoms that make up :math:`\phi`.
+    alpha_ : float
+        Alpha, as given or tuned.
+    certificate_ : Certificate
+        Under "fp", the objective is the last projection's, and `n_iter` counts backups.
+    n_iter_ : int
+        As in the certificate.
+    dictionary_ : object
+        The fitted dictionary.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sparse_pe import MarkovRewardProcess, SoSValueEstimator
+    >>> process = MarkovRewardProcess([[0.0, 1.0], [0.0, 1.0]], [0.0, 1.0])
+    >>> SoSValueEstimator(np.eye(2), discount=0.5).fit(process).predict([0, 1]).round(4)
+    array([1., 2.])
+    """
+
+    def __init__(
+        self,
+        dictionary: Any,
+        *,
+        discount: float,
+        criterion: str = "fp",
+        alpha: float | str = "auto",
+        cone: str = "full",
+        solver: str = "auto",
+        selector: Selector | None = None,
+        lower_bound: float | None = None,
+        smoothing: float = 0.0,
+        graph: Any = None,
+        laplacian: str = "combinatorial",
+        action_values: bool = False,
+        n_components: int | str | None = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 500,
+        random_state: int = 0,
+    ) -> None:
+        self.dictionary = dictionary
+        self.discount = discount
+        self.criterion = criterion
+        self.alpha = alpha
+        self.cone = cone
+        self.solver = solver
+        self.selector = selector
+        self.lower_bound = lower_bound
+        self.smoothing = smoothing
+        self.graph = graph
+        self.laplacian = laplacian
+        self.action_values = action_values
+        self.n_components = n_components
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_number("alpha", self.alpha, 0, strict=True, also=("auto",))
+        check_option("cone", self.cone, CONES)
+        check_sos_solver(self.solver, self.cone)
+        check_selector(self.selector)
+        check_count("n_components", self.n_components, also=("auto", None))
+        check_count("random_state", self.random_state, 0)
+
+    def _fit_dictionary(self, points: NDArray[Any]) -> Any:
+        if not isinstance(self.dictionary, Kernel):
+            return super()._fit_dictionary(points)
+        check_kernel(self.dictionary)
+        kernel, X = clone(self.dictionary), _coordinates(points)
+        return fit_features(kernel, X, self.n_components, intercept=True, seed=self.random_state)[0]
+
+    def _basis(self, points: NDArray[Any]) -> Matrix:
+        if isinstance(self.dictionary_, KernelFeatures):
+            return self.dictionary_(_coordinates(points))
+        return super()._basis(points)
+
+    def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
+        self._bound = self._checked_bound(rows)
+        self.support_ = self._select(rows, basis)
+        n_points, order = basis.shape[0], len(self.support_)
+        if order > MAX_LANDMARKS or n_points * order * rows.n_blocks > MAX_FEATURE_ENTRIES:
+            raise ValueError(
+                f"A sum of squares of {order:,} atoms on {n_points:,} states is too large for "
+                f"memory (limits: {MAX_LANDMARKS:,} atoms, {MAX_FEATURE_ENTRIES:,} entries). "
+                "Use a selector, or a smaller dictionary."
+            )
+        features = np.ascontiguousarray(dense(basis[:, self.support_]))
+        cone, solver = self._cone(features), check_sos_solver(self.solver, self.cone)
+        check_sos_size(cone, solver, n_rows=n_points * rows.n_blocks, order=order)
+        bellman = SoSBellman(rows, features, self.discount, self.smoothing, self._bound)
+        auto = isinstance(self.alpha, str)
+        self.alpha_ = bellman.tuned_alpha(self.criterion) if auto else float(self.alpha)
+        if self.criterion == "fp":
+            solution = bellman.fixed_point(
+                self.alpha_, cone, solver, tol=self.tol, max_iter=self.max_iter
+            )
+        else:
+            problem = replace(bellman.residual_problem(), alpha=self.alpha_)
+            max_iter = self.max_iter if solver == "newton" else None
+            solution = solve_sos(problem, cone, solver, tol=self.tol, max_iter=max_iter)
+        self.factor_ = solution.factors if self.action_values else solution.factors[0]
+        self._certify(solution.certificate)
+
+    def _select(self, rows: BellmanRows, basis: Matrix) -> IntArray:
+        if self.selector is None:
+            return np.arange(basis.shape[1])
+        # The atoms must describe V - bound, whose rewards are shifted.
+        floor = np.full(rows.current.shape[1], self._bound)
+        shifted = replace(rows, rewards=rows.residuals(floor, self.discount))
+        design = Design.build(shifted, basis, self.discount, self.smoothing, 0.0)
+        support = self.selector.solve(design.problem(self.criterion, 0.0)).support
+        return np.unique(support % basis.shape[1]) if len(support) else np.arange(1)
+
+    def _cone(self, features: FloatArray) -> Cone:
+        if self.cone == "full":
+            return Cone()
+        count = min(len(features), _MAX_CONE_POINTS)
+        atoms = features[np.linspace(0, len(features) - 1, count).round().astype(int)]
+        whole_kernel = isinstance(self.dictionary, Kernel) and self.selector is None
+        return Cone(
+            self.cone, atoms, whole_kernel and is_strictly_positive_definite(self.dictionary)
+        )
+
+    def _values(self, basis: Matrix) -> FloatArray:
+        features = basis[:, self.support_]
+        factors = self.factor_ if self._predicts_actions else [self.factor_]
+        return self._bound + np.column_stack([squared_norms(features @ V) for V in factors])
+
+
+def _coordinates(points: NDArray[Any]) -> FloatArray:
+    return points.reshape(len(points), -1).astype(float)

@@ -1,0 +1,119 @@
+"""The Bellman criteria as sum-of-squares problems."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from posfn._solvers.certificate import Certificate
+from posfn._solvers.cones import Cone
+from posfn._solvers.dispatch import solve_sos
+from posfn._solvers.losses import SquaredLoss
+from posfn._solvers.newton import leverages, solve_newton
+from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
+from posfn._tuning import PATH_TOLERANCE, Trial, choose_alpha, falling_alphas
+from posfn._typing import FloatArray
+from sparse_pe._fixed_point import find_fixed_point
+from sparse_pe._matrices import Matrix, scale_rows
+from sparse_pe._rows import BellmanRows
+
+_PILOT_ALPHA, _PILOT_TOLERANCE, _PILOT_STEPS = 1e-6, 1e-3, 40
+
+
+@dataclass(frozen=True)
+class SoSBellman:
+    """The equations for f = V - bound, a sum of squares of `features` on each block."""
+
+    rows: BellmanRows
+    features: FloatArray
+    discount: float
+    smoothing: float
+    bound: float
+
+    def values(self, solution: SoSSolution) -> FloatArray:
+        """Return V at the points, stacked."""
+        parts = [squared_norms(self.features @ V) for V in solution.factors]
+        return self.bound + np.concatenate(parts)
+
+    def regression(self, link: Matrix, targets: FloatArray, weights: FloatArray) -> SoSProblem:
+        """Pose the fit of link @ V to `targets`, with the Laplacian's rows stacked below."""
+        if (roughness := self.rows.roughness) is not None:
+            link = sparse.vstack([link, roughness], format="csr")
+            targets = np.append(targets, np.zeros(roughness.shape[0]))
+            weights = np.append(weights, self.smoothing * self.rows.weights)
+        loss = SquaredLoss(targets - self.bound * link.sum(axis=1), weights)
+        return SoSProblem(self.features, loss, 1.0, self.rows.n_blocks, sparse.csc_array(link))
+
+    def residual_problem(self) -> SoSProblem:
+        rows = self.rows
+        return self.regression(
+            rows.current - self.discount * rows.following, rows.rewards, rows.weights
+        )
+
+    def fixed_point(
+        self, alpha: float, cone: Cone, solver: str, *, tol: float, max_iter: int
+    ) -> SoSSolution:
+        """Project one backup after another, each solve starting from the last."""
+        # Equations at one state and action share a value, so only their mean backup matters.
+        rows = self.rows
+        mass = rows.current.T @ rows.weights
+        visited = np.flatnonzero(mass)
+        root = np.sqrt(mass[visited])
+        pool = scale_rows(1 / root, scale_rows(rows.weights, rows.current).T.tocsr()[visited])
+        rewards, following = pool @ rows.rewards, self.discount * (pool @ rows.following)
+        link = sparse.eye_array(len(mass), format="csr")[visited]
+        zero = replace(self.regression(link, np.zeros(len(root)), mass[visited]), alpha=alpha)
+        last: SoSSolution | None = None
+
+        def step(
+            targets: FloatArray, accuracy: float
+        ) -> tuple[SoSSolution, Certificate, FloatArray]:
+            nonlocal last
+            shifted = zero.loss.targets.copy()
+            shifted[: len(root)] += targets / root
+            problem = replace(zero, loss=replace(zero.loss, targets=shifted))
+            inner = tol / 100
+            if solver == "newton":  # the duality gap bounds the squared error of the values
+                scale = 1.0 if last is None else problem.loss.gap_scale(last.certificate.objective)
+                inner = float(np.clip(accuracy**2 / scale, 1e-14, tol))
+            last = solve_sos(problem, cone, solver, tol=inner, start=last)
+            return last, last.certificate, rewards + following @ self.values(last)
+
+        start = rewards + following @ np.full(len(mass), self.bound)
+        solution, certificate, _ = find_fixed_point(step, start, tol=tol, max_iter=max_iter)
+        return replace(solution, certificate=certificate)
+
+    def tuned_alpha(self, criterion: str) -> float:
+        """Choose alpha by leave-one-out error over samples, or by the error itself on a model.
+
+        Held-out temporal-difference error would reward a shrunken V, whose backups are less
+        noisy. So the fixed point is tuned on the backups of a lightly penalised fit, held fixed.
+        """
+        rows = self.rows
+        if criterion == "br":
+            problem = self.residual_problem()
+        else:
+            pilot = (
+                _PILOT_ALPHA
+                * self.regression(rows.current, rows.rewards, rows.weights).natural_alpha()
+            )
+            fit = self.fixed_point(
+                pilot, Cone(), "newton", tol=_PILOT_TOLERANCE, max_iter=_PILOT_STEPS
+            )
+            backups = rows.rewards + self.discount * (rows.following @ self.values(fit))
+            problem = self.regression(rows.current, backups, rows.weights)
+        alpha = choose_alpha(self._trials(problem)).alpha
+        # A model has no noise to hold back, and bootstrapping multiplies the penalty's bias.
+        return alpha if rows.counts is not None else alpha * max(1 - self.discount, 0.01)
+
+    def _trials(self, problem: SoSProblem) -> Iterator[Trial]:
+        solution, counts, n_rows = None, self.rows.counts, len(self.rows.rewards)
+        for alpha in falling_alphas(problem.natural_alpha()):
+            problem = replace(problem, alpha=alpha)
+            solution = solve_newton(problem, tol=PATH_TOLERANCE, start=solution)
+            errors = (problem.loss.targets - problem.values(solution.factors))[:n_rows]
+            if counts is not None:
+                errors = errors / (1 - leverages(problem, solution)[:n_rows] / counts)
+            # One total, not a loss a row: rows stand for unequal numbers of samples.
+            yield Trial(alpha, np.array([self.rows.weights @ errors**2]))
