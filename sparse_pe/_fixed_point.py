@@ -14,12 +14,15 @@ Fit = TypeVar("Fit")
 _MEMORY = 40
 _SETBACK = 10.0  # an extrapolation that multiplies the least residual by this is discarded
 _DIVERGED = 1e6
+# Stalled: this many steps, and two horizons, fail to cut the residual to this share.
+_PATIENCE, _PROGRESS = 50, 0.99
 
 
 def find_fixed_point(
     step: Callable[[FloatArray, float], tuple[Fit, Certificate, FloatArray]],
     targets: FloatArray,
     *,
+    discount: float,
     tol: float,
     max_iter: int,
 ) -> tuple[Fit, Certificate, FloatArray]:
@@ -27,24 +30,33 @@ def find_fixed_point(
 
     `step(targets, accuracy)` projects, to within `accuracy` in norm if it can save work that
     way, and returns the fit, its certificate and its backup. Plain iteration contracts only by
-    the discount, so this extrapolates over the last steps (Anderson acceleration). It returns
-    the step with the least residual. The gap is that residual over the backup's norm.
+    the discount, so this extrapolates over the last steps (Anderson acceleration). A bad
+    extrapolation falls back on a plain step from the best point, which gains under a contraction.
+    It returns the step with the least residual. The gap is that residual over the backup's norm.
     """
     backups: list[FloatArray] = []
     residuals: list[FloatArray] = []
-    size = least = first = np.inf
+    size = least = first = milestone = np.inf
+    deadline = patience = max(_PATIENCE, 2 / (1 - discount)) if discount < 1 else max_iter
+    fell_back = False
     for n_iter in range(1, max_iter + 1):
         fit, certificate, backup = step(targets, 1e-3 * min(size, least))
         size = float(np.linalg.norm(backup - targets))
         first = first if np.isfinite(first) else max(size, float(np.linalg.norm(targets)))
         if size < least or n_iter == 1:
-            least, best = size, (fit, certificate, backup)
+            least, best, fell_back = size, (fit, certificate, backup), False
+        if least < _PROGRESS * milestone:
+            milestone, deadline = least, n_iter + patience
         gap = least / (float(np.linalg.norm(best[2])) or 1.0)
-        if gap <= tol or not size <= _DIVERGED * first:
+        if gap <= tol or n_iter >= deadline:
             break
-        if size > _SETBACK * least and len(backups) > 1:
-            targets, backups, residuals = backups[-1], [], []
+        if not size <= _SETBACK * least and len(backups) > 1:
+            # A second fall to the same point would only repeat the steps since the first.
+            targets = backups[-1] if fell_back else best[2]
+            backups, residuals, fell_back = [], [], True
             continue
+        if not size <= _DIVERGED * first:
+            break
         backups, residuals = (
             [*backups[-_MEMORY:], backup],
             [*residuals[-_MEMORY:], backup - targets],

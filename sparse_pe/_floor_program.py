@@ -44,7 +44,16 @@ class FloorProgram:
     def solve(self, b: FloatArray, tol: float) -> tuple[FloatArray, Certificate]:
         """Return weights with exact zeros. The gap covers any shortfall below the floor."""
         self._targets.value = self._whitening @ (b / self._scales / self._unit)
+        if not b.any() and self._bound <= 0:  # an interior-point solver only nears this corner
+            return np.zeros(len(b)), Certificate(0.0, 0.0, True, "direct", 0)
         certificate = solve_cvxpy(self._program, self._solver, tol=tol / 100)
+        if certificate.gap > tol and self._solver == "clarabel":
+            # Clarabel now and then stalls far from the optimum of a well-scaled program.
+            stalled, retry = self._weights.value, solve_cvxpy(self._program, "scs", tol=tol / 100)
+            if retry.gap < certificate.gap:
+                certificate = retry
+            else:
+                self._weights.value = stalled
         scaled = np.asarray(self._weights.value)
         scaled = np.where(np.abs(scaled) > _ZERO * max(np.abs(scaled).max(), 1.0), scaled, 0.0)
         coef = scaled * self._unit / self._scales

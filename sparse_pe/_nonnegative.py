@@ -18,7 +18,7 @@ from sparse_pe._floor_program import FloorProgram
 from sparse_pe._matrices import Matrix
 from sparse_pe._rows import BellmanRows
 from sparse_pe._schemes import tested_atoms
-from sparse_pe.selection._programs import check_size
+from sparse_pe.selection._programs import MAX_COEFFICIENTS
 
 
 class NonNegativeValueEstimator(BoundedValueEstimator):
@@ -42,7 +42,7 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
     l1 : float, default=0
         The penalty that makes :math:`w` sparse, as in `Lasso`.
     solver : str, default="clarabel"
-        Any installed CVXPY solver for quadratic programs.
+        Any installed CVXPY solver for quadratic programs. SCS takes over if Clarabel stalls.
     lower_bound : float, default=None
         Ask for :math:`\Phi w \ge` this. None is 0, and refuses negative rewards.
     n_states : int, default=None
@@ -134,8 +134,14 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
     def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
         self._bound = self._checked_bound(rows)
         n_atoms = rows.n_blocks * basis.shape[1]
-        per_state = basis.size // basis.shape[0]
-        check_size(n_atoms**2 + rows.n_blocks * self.n_states_ * per_state)
+        per_state = -(-basis.size // basis.shape[0])
+        size = n_atoms**2 + rows.n_blocks * self.n_states_ * per_state
+        if size > MAX_COEFFICIENTS:
+            raise ValueError(
+                f"A floor on {self.n_states_:,} states with {n_atoms:,} atoms is too large: it "
+                f"needs {size:,} coefficients (limit {MAX_COEFFICIENTS:,}). Use fewer atoms, or a "
+                "sparse dictionary."
+            )
         table = sparse.block_diag([self._basis(np.arange(self.n_states_))] * rows.n_blocks, "csr")
         design = Design.build(rows, basis, self.discount, self.smoothing, 0.0)
         problem = (
@@ -154,8 +160,15 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
         if self.criterion == "br":
             coef, certificate = program.solve(problem.b, self.tol)
         else:
+            guess = np.zeros(n_atoms)
+            if not self.l1:  # LSTD is the fixed point whenever it clears the floor
+                lstd = design.problem("fp", 1)
+                free = np.linalg.lstsq(lstd.matrix(), lstd.b, rcond=None)[0]
+                if (table @ free).min() >= self._bound:
+                    guess = free
+            start = design.residuals(guess) + design.features @ guess
             coef, certificate, _ = find_fixed_point(
-                step, design.rewards, tol=self.tol, max_iter=self.max_iter
+                step, start, discount=self.discount, tol=self.tol, max_iter=self.max_iter
             )
         objective = np.sum(design.residuals(coef) ** 2) / 2 + self.l1 * np.abs(coef).sum()
         if design.penalty is not None:

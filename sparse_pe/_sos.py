@@ -165,11 +165,13 @@ class SoSValueEstimator(BoundedValueEstimator):
         cone, solver = self._cone(features), check_sos_solver(self.solver, self.cone)
         check_sos_size(cone, solver, n_rows=n_points * rows.n_blocks, order=order)
         bellman = SoSBellman(rows, features, self.discount, self.smoothing, self._bound)
-        auto = isinstance(self.alpha, str)
-        self.alpha_ = bellman.tuned_alpha(self.criterion) if auto else float(self.alpha)
+        if isinstance(self.alpha, str):
+            self.alpha_, guess = bellman.tuned_alpha(self.criterion)
+        else:
+            self.alpha_, guess = float(self.alpha), None
         if self.criterion == "fp":
             solution = bellman.fixed_point(
-                self.alpha_, cone, solver, tol=self.tol, max_iter=self.max_iter
+                self.alpha_, cone, solver, tol=self.tol, max_iter=self.max_iter, guess=guess
             )
         else:
             problem = replace(bellman.residual_problem(), alpha=self.alpha_)

@@ -19,6 +19,8 @@ from sparse_pe._matrices import Matrix, scale_rows
 from sparse_pe._rows import BellmanRows
 
 _PILOT_ALPHA, _PILOT_TOLERANCE, _PILOT_STEPS = 1e-6, 1e-3, 40
+_LEAST_GAIN = 0.003  # in squared error, for each step down in alpha on a model
+_LEAST_ALPHA = 1e-9  # over the natural alpha; Newton's Q is a difference divided by alpha
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,16 @@ class SoSBellman:
         )
 
     def fixed_point(
-        self, alpha: float, cone: Cone, solver: str, *, tol: float, max_iter: int
+        self,
+        alpha: float,
+        cone: Cone,
+        solver: str,
+        *,
+        tol: float,
+        max_iter: int,
+        guess: FloatArray | None = None,
     ) -> SoSSolution:
-        """Project one backup after another, each solve starting from the last."""
+        """Project one backup after another from `guess`, each solve starting from the last."""
         # Equations at one state and action share a value, so only their mean backup matters.
         rows = self.rows
         mass = rows.current.T @ rows.weights
@@ -80,32 +89,49 @@ class SoSBellman:
             last = solve_sos(problem, cone, solver, tol=inner, start=last)
             return last, last.certificate, rewards + following @ self.values(last)
 
-        start = rewards + following @ np.full(len(mass), self.bound)
-        solution, certificate, _ = find_fixed_point(step, start, tol=tol, max_iter=max_iter)
+        if guess is None:
+            guess = np.full(len(mass), self.bound)
+            if solver == "newton":  # the BR solution always exists, and costs a few backups
+                residual = replace(self.residual_problem(), alpha=alpha * self._shrinkage)
+                guess = self.values(solve_newton(residual, tol=PATH_TOLERANCE))
+        start = rewards + following @ guess
+        solution, certificate, _ = find_fixed_point(
+            step, start, discount=self.discount, tol=tol, max_iter=max_iter
+        )
         return replace(solution, certificate=certificate)
 
-    def tuned_alpha(self, criterion: str) -> float:
+    @property
+    def _shrinkage(self) -> float:
+        """Bootstrapping divides the penalty's bias by about this."""
+        return max(1 - self.discount, 0.01)
+
+    def tuned_alpha(self, criterion: str) -> tuple[float, FloatArray | None]:
         """Choose alpha by leave-one-out error over samples, or by the error itself on a model.
 
         Held-out temporal-difference error would reward a shrunken V, whose backups are less
         noisy. So the fixed point is tuned on the backups of a lightly penalised fit, held fixed.
+        That fit's values come back too, as a guess at the fixed point.
         """
-        rows = self.rows
+        rows, guess = self.rows, None
         if criterion == "br":
             problem = self.residual_problem()
         else:
-            pilot = (
-                _PILOT_ALPHA
-                * self.regression(rows.current, rows.rewards, rows.weights).natural_alpha()
-            )
+            plain = self.regression(rows.current, rows.rewards, rows.weights)
+            pilot = _PILOT_ALPHA * plain.natural_alpha()
             fit = self.fixed_point(
                 pilot, Cone(), "newton", tol=_PILOT_TOLERANCE, max_iter=_PILOT_STEPS
             )
-            backups = rows.rewards + self.discount * (rows.following @ self.values(fit))
+            guess = self.values(fit)
+            backups = rows.rewards + self.discount * (rows.following @ guess)
             problem = self.regression(rows.current, backups, rows.weights)
-        alpha = choose_alpha(self._trials(problem)).alpha
+        if rows.counts is not None:
+            return choose_alpha(self._trials(problem)).alpha, guess
         # A model has no noise to hold back, and bootstrapping multiplies the penalty's bias.
-        return alpha if rows.counts is not None else alpha * max(1 - self.discount, 0.01)
+        trials = self._trials(problem)
+        if criterion == "fp":  # BR's path rests on a long plateau before it fits the mean of V
+            trials = _while_gaining(trials)
+        alpha = choose_alpha(trials).alpha * self._shrinkage
+        return max(alpha, _LEAST_ALPHA * problem.natural_alpha()), guess
 
     def _trials(self, problem: SoSProblem) -> Iterator[Trial]:
         solution, counts, n_rows = None, self.rows.counts, len(self.rows.rewards)
@@ -117,3 +143,14 @@ class SoSBellman:
                 errors = errors / (1 - leverages(problem, solution)[:n_rows] / counts)
             # One total, not a loss a row: rows stand for unequal numbers of samples.
             yield Trial(alpha, np.array([self.rows.weights @ errors**2]))
+
+
+def _while_gaining(trials: Iterator[Trial]) -> Iterator[Trial]:
+    """End a path once it has left its first plateau and its gains are too small to matter."""
+    last, falling = np.nan, False
+    for trial in trials:
+        yield trial
+        gained = trial.score < (1 - _LEAST_GAIN) * last
+        if falling and not gained:
+            return
+        last, falling = trial.score, gained
