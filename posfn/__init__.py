@@ -1,8 +1,18 @@
 """Learn functions that cannot be negative, as sums of squares in a kernel's feature space."""
 
+from posfn._density import SoSDensity
 from posfn._function import SoSFunction
 from posfn._program import SoSProgram
+from posfn._quantiles import SoSQuantileRegressor
 from posfn._regression import SoSRegressor
 from posfn._solvers.certificate import Certificate, SolverError
 
-__all__ = ["Certificate", "SoSFunction", "SoSProgram", "SoSRegressor", "SolverError"]
+__all__ = [
+    "Certificate",
+    "SoSDensity",
+    "SoSFunction",
+    "SoSProgram",
+    "SoSQuantileRegressor",
+    "SoSRegressor",
+    "SolverError",
+]

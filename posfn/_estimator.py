@@ -6,21 +6,30 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.gaussian_process.kernels import Kernel, Matern
+from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from posfn._features import KernelFeatures, fit_cone
 from posfn._kernels import check_kernel
-from posfn._length_scales import feature_spreads, learn_length_scales
+from posfn._length_scales import feature_spreads
+from posfn._search import Search, Split, choose_kernel, kernel_of
 from posfn._solvers.certificate import warn_unless_converged
 from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import check_sos_size, check_sos_solver, solve_sos
-from posfn._solvers.problem import SoSProblem, SoSSolution
-from posfn._tuning import Search, Split, Task, choose_kernel
+from posfn._solvers.problem import SoSSolution
+from posfn._task import Task
+from posfn._tuning import Trial
 from posfn._typing import FloatArray, IntArray
-from posfn._validation import check_count, check_number, check_option, check_vector, check_weights
+from posfn._validation import (
+    check_count,
+    check_number,
+    check_option,
+    check_squarable,
+    check_vector,
+    check_weights,
+)
 
 _TUNING_ROWS = 3_000
 _TUNING_ATOMS = 200
@@ -42,14 +51,28 @@ class Sample:
         return np.flatnonzero(self.weights > 0)
 
 
+@dataclass(frozen=True)
+class Fit:
+    features: KernelFeatures
+    solution: SoSSolution
+    atoms: IntArray  #: the rows that carry the landmarks, or the paper's coefficients
+    held_out: tuple[IntArray, FloatArray | None] | None  #: rows, and tuning's predictions there
+
+
+def check_groups(groups: Any, n_rows: int) -> Any:
+    if groups is not None and np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups must have shape ({n_rows},); got {np.shape(groups)}.")
+    return groups
+
+
 def check_regression_sample(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, groups: Any
 ) -> Sample:
     X, y = validate_data(estimator, X, y, dtype=np.float64, y_numeric=True)
-    if groups is not None and np.shape(groups) != (len(X),):
-        raise ValueError(f"groups must have shape ({len(X)},); got {np.shape(groups)}.")
     weights = check_weights("sample_weight", sample_weight, len(X))
-    return Sample(X, check_vector("y", y), weights, groups)
+    y = check_vector("y", y)
+    check_squarable("y", y[weights > 0])
+    return Sample(X, y, weights, check_groups(groups, len(X)))
 
 
 class KernelEstimator(BaseEstimator):
@@ -85,106 +108,94 @@ class KernelEstimator(BaseEstimator):
         if isinstance(self.cv, Real | str):
             check_count("cv", self.cv, 2)
 
-    def _length_scales(self, sample: Sample, seed: int) -> FloatArray:
-        assert sample.y is not None
-        rows = sample.rows
-        return learn_length_scales(sample.X[rows], sample.y[rows], sample.weights[rows], seed=seed)
-
-    def _fit_task(
-        self, task: Task, sample: Sample, *, cone: str, intercept: bool, leave_one_out: bool = False
-    ) -> tuple[KernelFeatures, SoSSolution, IntArray]:
-        """Tune, solve and set the shared attributes. Also return the rows of the atoms."""
+    def _fit_task(self, task: Task, sample: Sample, *, cone: str = "full") -> Fit:
+        """Tune, solve, and set the attributes that the estimators share."""
         seed, rows = self._seed(), sample.rows
-        solver = check_sos_solver(self.solver, cone)
+        solver = check_sos_solver(task.solver_for(self.solver), cone)
         X = sample.X if len(rows) == len(sample.X) else sample.X[rows]
 
         def prepare(kernel: Kernel) -> tuple[KernelFeatures, Cone, IntArray]:
             features, shape, atoms = fit_cone(
-                cone, kernel, X, self.n_components, intercept=intercept, seed=seed, solver=solver
+                cone,
+                kernel,
+                X,
+                self.n_components,
+                intercept=task.intercept,
+                seed=seed,
+                solver=solver,
+                budget=task.budget,
             )
-            check_sos_size(shape, solver, n_rows=len(X), order=features.size)
+            check_sos_size(shape, solver, n_rows=len(X) * task.n_blocks, order=features.size)
             return features, shape, atoms
 
-        alpha = None if isinstance(self.alpha, str) else float(self.alpha)
-        if isinstance(self.kernel, str) or alpha is None:
+        named = isinstance(self.kernel, str)
+        held_out = None
+        if named or isinstance(self.alpha, str) or task.needs_held_out:
             if solver != "newton" or self.n_components != "auto":
                 # Refuse a job that is too large now, not after the search.
-                named = isinstance(self.kernel, str)
-                prepare(Matern(feature_spreads(X), nu=2.5) if named else self.kernel)
-            search = self._search(task, sample, alpha, cone, intercept, leave_one_out, seed)
-            kernel, alpha = self._tune(search, sample)
+                prepare(kernel_of(task.families[0], feature_spreads(X)) if named else self.kernel)
+            search = self._search(task, sample, cone, seed)
+            kernel, trial = self._tune(search, X, rows)
+            alpha, held_out = trial.alpha, (search.held_out_rows, trial.predictions)
         else:
-            kernel = clone(self.kernel)
+            kernel, alpha = clone(self.kernel), float(self.alpha)
 
         features, shape, atoms = prepare(kernel)
         self._report(f"solving on {len(X):,} rows and {len(features.landmarks)} landmarks")
-        problem = replace(task.pose(features, features(X), rows), alpha=alpha)
-        problem = self._constrain(problem, sample)
+        problem = task.constrain(replace(task.pose(features, features(X), rows), alpha=alpha), rows)
         solution = solve_sos(problem, shape, solver, tol=self.tol, max_iter=self.max_iter)
         self.kernel_, self.alpha_ = kernel, alpha
         self.certificate_ = solution.certificate
         self.n_iter_ = solution.certificate.n_iter
         self._report(str(solution.certificate))
+        advice = "scale X for a fixed kernel"
+        if cone == "symmetrized":
+            advice = "take a rougher kernel or fewer n_components"
         warn_unless_converged(
             solution.certificate,
-            "The fit is still non-negative. Raise max_iter, alpha or tol, scale X for a fixed "
-            "kernel, or, on the symmetrized cone, take a rougher kernel or fewer n_components.",
+            f"The fit is still non-negative. Raise max_iter, alpha or tol, or {advice}.",
         )
-        return features, solution, rows[atoms]
+        return Fit(features, solution, rows[atoms], held_out)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
             return int(self.random_state)  # so that SoSProgram picks the same landmarks
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _tune(self, search: Search, sample: Sample) -> tuple[Kernel, float]:
+    def _tune(self, search: Search, X: FloatArray, rows: IntArray) -> tuple[Kernel, Trial]:
         if not isinstance(self.kernel, str):
             self._report("tuning alpha")
-            return clone(self.kernel), search.best_trial(self.kernel).alpha
+            return clone(self.kernel), search.best_trial(self.kernel)
         self._report("learning length scales")
-        scales = self._length_scales(sample, search.seed)
-        if sample.y is not None:
-            search = replace(search, largest_target=float(np.abs(sample.y[sample.rows]).max()))
-        kernel, trial = choose_kernel(
-            search, self.kernel, scales, n_jobs=self.n_jobs, report=self._report
+        task = search.task
+        return choose_kernel(
+            replace(search, largest_target=task.largest_target(rows)),
+            task.families if self.kernel == "auto" else (self.kernel,),
+            task.length_scales(X, rows, search.seed),
+            n_jobs=self.n_jobs,
+            report=self._report,
         )
-        return kernel, trial.alpha
 
-    def _constrain(self, problem: SoSProblem, sample: Sample) -> SoSProblem:
-        """Add what only the final solve needs."""
-        return problem
-
-    def _search(
-        self,
-        task: Task,
-        sample: Sample,
-        alpha: float | None,
-        cone: str,
-        intercept: bool,
-        leave_one_out: bool,
-        seed: int,
-    ) -> Search:
+    def _search(self, task: Task, sample: Sample, cone: str, seed: int) -> Search:
         rows = sample.rows
         if len(rows) > _TUNING_ROWS:
             rows = np.sort(np.random.default_rng(seed).choice(rows, _TUNING_ROWS, replace=False))
         on_atoms = cone != "full"
-        by_default = self.cv is None and sample.groups is None
         splits: list[Split] | None
         if len(rows) == 1:  # nothing can be held out, so fit the row
             splits = [(np.arange(1), np.arange(1))]
-        elif by_default and leave_one_out and not on_atoms:
-            splits = None
-        elif by_default:
-            splits = list(
-                KFold(min(_FOLDS, len(rows)), shuffle=True, random_state=seed).split(rows)
-            )
-        else:
+        elif self.cv is not None or sample.groups is not None:
             splits = self._user_splits(sample, rows)
+        elif task.n_folds is None and not on_atoms:
+            splits = None
+        else:
+            n_folds = min(task.n_folds or _FOLDS, len(rows))
+            splits = list(KFold(n_folds, shuffle=True, random_state=seed).split(rows))
         n_components = self.n_components
-        if on_atoms and not isinstance(n_components, int | np.integer):
+        if on_atoms and not isinstance(n_components, int | np.integer) and task.budget is None:
             n_components = _TUNING_ATOMS
-        X = sample.X[rows]
-        return Search(task, X, rows, splits, alpha, on_atoms, n_components, intercept, seed)
+        alpha = None if isinstance(self.alpha, str) else float(self.alpha)
+        return Search(task, sample.X[rows], rows, splits, alpha, on_atoms, n_components, seed)
 
     def _user_splits(self, sample: Sample, rows: IntArray) -> list[Split]:
         """Split all the data as `cv` says, and keep the positions of `rows` in each part."""

@@ -1,6 +1,6 @@
 """Finite features of a kernel, from landmarks chosen by pivoted Cholesky."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -15,14 +15,24 @@ from posfn._typing import FloatArray, IntArray
 MAX_LANDMARKS = 2_000
 MAX_FEATURE_ENTRIES = 250_000_000
 _POOL_ROWS = 3_000  # landmarks come from a sample of this size
-_RANK_TOLERANCE = 1e-12  # relative to the kernel's diagonal
-# "auto" goes on until the landmarks explain all but a share of the trace, and at least to a
-# count that is higher on few rows, where landmarks are cheap.
-_AUTO_MOST, _AUTO_SHARE = 300, 3e-3
-_AUTO_LEAST, _AUTO_LEAST_ON_FEW, _FEW_ROWS = 130, 220, 400
+_FEW_ROWS, _LEAST_ON_FEW_ROWS = 400, 220  # there, landmarks are cheap
 _CANDIDATES = 8
 _AUTO_ATOMS = 1_000
 _PROBE_LANDMARKS = 400  # more than any CVXPY model can hold, with a row for each
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Where the search for landmarks stops.
+
+    n_components="auto" takes from `least` to `most`, until they explain all but `share` of
+    the trace. Any search ends at a residual of `rank_tolerance`, relative to the diagonal.
+    """
+
+    least: int = 130
+    most: int = 300
+    share: float = 3e-3
+    rank_tolerance: float = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,22 +72,31 @@ class KernelFeatures:
 
 
 def fit_features(
-    kernel: Kernel, X: FloatArray, n_components: int | str | None, *, intercept: bool, seed: int
+    kernel: Kernel,
+    X: FloatArray,
+    n_components: int | str | None,
+    *,
+    intercept: bool,
+    seed: int,
+    budget: Budget | None = None,
 ) -> tuple[KernelFeatures, IntArray]:
     """Return the features and the rows of X that are their landmarks."""
     rng = np.random.default_rng(seed)
+    if budget is None:
+        budget = Budget(least=_LEAST_ON_FEW_ROWS) if len(X) < _FEW_ROWS else Budget()
     pool = np.arange(len(X))
     if len(X) > _POOL_ROWS:
         pool = np.sort(rng.choice(len(X), _POOL_ROWS, replace=False))
     limit = min(MAX_LANDMARKS, MAX_FEATURE_ENTRIES // len(X) - 1)
     if isinstance(n_components, str):
-        count, share = min(_AUTO_MOST, limit // 2), _AUTO_SHARE
+        budget = replace(budget, most=min(budget.most, limit // 2))
     else:
-        count, share = limit + 1 if n_components is None else min(n_components, limit + 1), 0.0
+        count = min(n_components or limit + 1, limit + 1)
+        budget = replace(budget, least=count, most=count)
     with tuned_threads(0):
         _check_positive_semidefinite(kernel, X[rng.permutation(pool)[:60]])
         for _ in range(20):
-            pivots, L = _pivoted_cholesky(kernel, X[pool], count, share, rng)
+            pivots, L = _pivoted_cholesky(kernel, X[pool], budget, rng)
             if len(pivots) > limit:
                 raise ValueError(
                     f"n_components={n_components} needs more than {limit:,} landmarks on "
@@ -88,7 +107,7 @@ def fit_features(
             features = KernelFeatures(kernel, X[rows], whitening, intercept)
             if len(X) <= _POOL_ROWS or n_components is not None:
                 break
-            missed = _unexplained_rows(features, X)
+            missed = _unexplained_rows(features, X, budget.rank_tolerance)
             if not len(missed):
                 break
             pool = np.union1d(rows, missed[:_POOL_ROWS])
@@ -104,6 +123,7 @@ def fit_cone(
     intercept: bool,
     seed: int,
     solver: str = "newton",
+    budget: Budget | None = None,
 ) -> tuple[KernelFeatures, Cone, IntArray]:
     """Return the features, the cone, and the rows of X that carry its atoms.
 
@@ -112,7 +132,7 @@ def fit_cone(
     """
     if name == "full" and solver != "newton" and not isinstance(n_components, str):
         count = min(n_components or len(X), _PROBE_LANDMARKS)
-        probe, _ = fit_features(kernel, X, count, intercept=intercept, seed=seed)
+        probe, _ = fit_features(kernel, X, count, intercept=intercept, seed=seed, budget=budget)
         Cone().check_size(solver, n_rows=len(X), order=probe.size)
     on_every_row = name != "full" and uses_every_row(n_components, len(X))
     if on_every_row and len(X) > MAX_LANDMARKS:
@@ -121,7 +141,12 @@ def fit_cone(
             f"(limit {MAX_LANDMARKS:,}). Use cone='full', or a smaller n_components."
         )
     features, rows = fit_features(
-        kernel, X, None if on_every_row else n_components, intercept=intercept, seed=seed
+        kernel,
+        X,
+        None if on_every_row else n_components,
+        intercept=intercept,
+        seed=seed,
+        budget=budget,
     )
     if name == "full":
         return features, Cone(), rows
@@ -137,7 +162,7 @@ def uses_every_row(n_components: int | str | None, n_rows: int) -> bool:
 
 
 def _pivoted_cholesky(
-    kernel: Kernel, X: FloatArray, count: int, share: float, rng: np.random.Generator
+    kernel: Kernel, X: FloatArray, budget: Budget, rng: np.random.Generator
 ) -> tuple[IntArray, FloatArray]:
     residual = np.array(kernel.diag(X), dtype=float)
     if not np.all(np.isfinite(residual)):
@@ -145,18 +170,17 @@ def _pivoted_cholesky(
     peak, trace = residual.max(), residual.sum()
     if peak == 0:  # the zero kernel: one landmark, whose feature vanishes
         return np.zeros(1, dtype=np.intp), np.ones((1, 1))
-    columns = np.empty((min(count, len(X)), len(X)))
+    columns = np.empty((min(budget.most, len(X)), len(X)))
     pivots: list[int] = []
-    least = _AUTO_LEAST_ON_FEW if len(X) < _FEW_ROWS else _AUTO_LEAST
     draws = rng.random((len(columns), _CANDIDATES))
     for step, draw in enumerate(draws):
         if residual.min() < -1e-6 * peak:
             raise _kernel_error(kernel, "positive semidefinite")
         cumulative = np.cumsum(np.maximum(residual, 0))
         pivot = int(residual.argmax())
-        if residual[pivot] <= _RANK_TOLERANCE * peak:
+        if residual[pivot] <= budget.rank_tolerance * peak:
             break
-        if step >= least and cumulative[-1] <= share * trace:
+        if step >= budget.least and cumulative[-1] <= budget.share * trace:
             break
         # The largest residual is often an outlier; the best of a few draws follows the data.
         candidates = np.searchsorted(cumulative, draw * cumulative[-1])
@@ -171,13 +195,13 @@ def _pivoted_cholesky(
     return np.array(pivots, dtype=np.intp), np.tril(columns[: len(pivots), pivots].T)
 
 
-def _unexplained_rows(features: KernelFeatures, X: FloatArray) -> IntArray:
+def _unexplained_rows(features: KernelFeatures, X: FloatArray, tolerance: float) -> IntArray:
     """Return the rows outside the landmarks' span, the farthest first."""
     diagonal = features.kernel.diag(X)
     residual = diagonal + features.intercept
     for rows in row_blocks(len(X), features.size):
         residual[rows] -= squared_norms(features(X[rows]))
-    missed = np.flatnonzero(residual > 1e3 * _RANK_TOLERANCE * diagonal.max())
+    missed = np.flatnonzero(residual > 1e3 * tolerance * diagonal.max())
     return missed[np.argsort(-residual[missed])]
 
 

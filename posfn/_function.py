@@ -18,9 +18,9 @@ def check_points(X: ArrayLike, features: KernelFeatures) -> FloatArray:
 
 
 class SoSFunction:
-    r"""The function :math:`f(x) = \|V^\top \phi(x)\|^2`.
+    r"""The function :math:`f(x) = \text{offset} + \|V^\top \phi(x)\|^2`.
 
-    It is a sum of squares in floating point too, so it is never negative. Evaluating it
+    It is a sum of squares in floating point too, so it is never below its offset. It
     costs one kernel value a landmark, whatever the size of the training set. Estimators
     and `SoSProgram` build it; it is not meant to be constructed directly.
 
@@ -28,6 +28,8 @@ class SoSFunction:
     ----------
     factor : ndarray of shape (n_basis, rank)
         :math:`V`, where :math:`Q = VV^\top`.
+    offset : float
+        The estimator's `lower_bound`, or 0.
 
     Examples
     --------
@@ -40,9 +42,10 @@ class SoSFunction:
     (array([9.]), array([[6.]]))
     """
 
-    def __init__(self, features: KernelFeatures, factor: FloatArray) -> None:
+    def __init__(self, features: KernelFeatures, factor: FloatArray, offset: float = 0.0) -> None:
         self._features = features
         self.factor = factor
+        self.offset = offset
 
     def __repr__(self) -> str:
         features = self._features
@@ -63,7 +66,7 @@ class SoSFunction:
         values = np.empty(len(points))
         for rows in row_blocks(len(points), self._features.size):
             values[rows] = squared_norms(self._features(points[rows]) @ self.factor)
-        return values
+        return self.offset + values
 
     def gradient(self, X: ArrayLike) -> FloatArray:
         r"""Return :math:`\nabla f(x)` for each row of X, of shape (n_samples, n_features).

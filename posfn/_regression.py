@@ -1,6 +1,6 @@
 """Non-negative regression."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -10,28 +10,12 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from posfn._estimator import KernelEstimator, Sample, check_regression_sample
-from posfn._features import KernelFeatures
+from posfn._estimator import KernelEstimator, check_regression_sample
 from posfn._function import SoSFunction
+from posfn._regression_tasks import TASKS, CustomRegression, HuberRegression, Options
 from posfn._solvers.cones import CONES
-from posfn._solvers.losses import Loss, SquaredLoss
-from posfn._solvers.problem import SoSProblem, squared_norms, weighted_gram
-from posfn._typing import FloatArray, IntArray
-from posfn._validation import check_option, check_squarable
-
-
-@dataclass(frozen=True)
-class _Regression:
-    loss: Loss
-
-    def pose(self, features: KernelFeatures, basis: FloatArray, rows: IntArray) -> SoSProblem:
-        return SoSProblem(basis, self.loss.take(rows), alpha=1.0)
-
-    def held_out_losses(
-        self, features: KernelFeatures, basis: FloatArray, rows: IntArray, factors: list[FloatArray]
-    ) -> FloatArray:
-        loss = self.loss.take(rows)
-        return loss.weights * loss.terms(squared_norms(basis @ factors[0]))
+from posfn._typing import FloatArray
+from posfn._validation import check_number, check_option
 
 
 class SoSRegressor(RegressorMixin, KernelEstimator):
@@ -45,12 +29,22 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
     ----------
     kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
         The kernel of :math:`\phi`. A name learns one length scale a feature, so X needs no
-        scaling; "auto" tries Matérn 5/2 and RBF. A `sklearn.gaussian_process.kernels` object
-        is used as given, on X as given.
+        scaling; "auto" is Matérn 5/2, or RBF if that wins under squared loss. A
+        `sklearn.gaussian_process.kernels` object is used as given, on X as given.
     alpha : float or "auto", default="auto"
         The weight of the penalty, above zero. "auto" chooses it by held-out loss.
-    loss : {"squared"}, default="squared"
-        :math:`\ell(y, f) = (y - f)^2`. Noisy targets may be negative.
+    loss : {"squared", "poisson", "huber", "absolute"} or callable, default="squared"
+        With :math:`r = y - f`: :math:`r^2`; :math:`f - y \log f`; :math:`r^2` up to
+        :math:`|r| = \delta` and :math:`2\delta|r| - \delta^2` beyond; or :math:`|r|`. Noisy
+        targets may be negative, except under "poisson". For an exposure, pass rates as y and
+        the exposure as `sample_weight`. A callable `loss(y, f)` returns a convex CVXPY
+        expression with one entry a row; it is solved by CVXPY, on fewer landmarks.
+    delta : float or "auto", default="auto"
+        Huber's threshold, in the units of y. "auto" is 1.35 times a robust noise estimate.
+    lower_bound : float, default=0
+        The floor: :math:`f = \text{lower\_bound} + \phi^\top Q \phi`.
+    trace_penalty : float, default=0
+        Adds this times the trace of :math:`Q` to the objective, which lowers its rank.
     cone : {"full", "diagonal", "symmetrized"}, default="full"
         "full" is every :math:`Q \succeq 0`, and fits best. The others are the two readings
         of Bagnell and Farahmand's program for :math:`f = \sum_i a_i k^2(x_i, \cdot)`:
@@ -94,6 +88,8 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
     dual_coef_ : ndarray of shape (n_samples,) or None
         The paper's coefficients :math:`a`; None on the full cone, where f has no such form.
         With an intercept, their kernel is :math:`(k + 1)^2`.
+    delta_ : float or None
+        Huber's threshold, as given or estimated.
     n_iter_ : int
         Iterations of the final solve.
     n_features_in_ : int
@@ -119,7 +115,10 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
         kernel: str | Kernel = "auto",
         *,
         alpha: float | str = "auto",
-        loss: str = "squared",
+        loss: str | Callable[[Any, Any], Any] = "squared",
+        delta: float | str = "auto",
+        lower_bound: float = 0.0,
+        trace_penalty: float = 0.0,
         cone: str = "full",
         fit_intercept: bool = True,
         match_total: bool = False,
@@ -135,6 +134,9 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
         self.kernel = kernel
         self.alpha = alpha
         self.loss = loss
+        self.delta = delta
+        self.lower_bound = lower_bound
+        self.trace_penalty = trace_penalty
         self.cone = cone
         self.fit_intercept = fit_intercept
         self.match_total = match_total
@@ -171,39 +173,39 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
         -------
         self
         """
-        check_option("loss", self.loss, ("squared",))
+        if not callable(self.loss):
+            check_option("loss", self.loss, TASKS)
         check_option("cone", self.cone, CONES)
         check_option("fit_intercept", self.fit_intercept, (True, False))
         check_option("match_total", self.match_total, (True, False))
+        check_number("delta", self.delta, 0, strict=True, also=("auto",))
+        check_number("lower_bound", self.lower_bound)
+        check_number("trace_penalty", self.trace_penalty, 0)
         self._check_options(self.cone)
         sample = check_regression_sample(self, X, y, sample_weight, groups)
-        assert sample.y is not None
-        check_squarable("y", sample.y[sample.rows])
-        if self.match_total and sample.weights @ sample.y < 0:
-            raise ValueError("match_total=True needs a total of y that is not negative.")
-
-        task = _Regression(SquaredLoss(sample.y, sample.weights))
-        features, solution, atoms = self._fit_task(
-            task, sample, cone=self.cone, intercept=self.fit_intercept, leave_one_out=True
+        options = Options(
+            self.loss,
+            self.delta,
+            float(self.lower_bound),
+            self.trace_penalty,
+            self.fit_intercept,
+            self.match_total,
         )
-        self.function_ = SoSFunction(features, solution.factors[0])
+        task = (CustomRegression if callable(self.loss) else TASKS[self.loss])(sample, options)
+
+        fit = self._fit_task(task, sample, cone=self.cone)
+        self.function_ = SoSFunction(fit.features, fit.solution.factors[0], options.bound)
+        self.delta_ = task.delta if isinstance(task, HuberRegression) else None
         self.dual_coef_ = None
-        if solution.coefficients is not None:
+        if fit.solution.coefficients is not None:
             self.dual_coef_ = np.zeros(len(sample.X))
-            self.dual_coef_[atoms] = solution.coefficients[0]
+            self.dual_coef_[fit.atoms] = fit.solution.coefficients[0]
         return self
 
     def predict(self, X: ArrayLike) -> FloatArray:
         """Return :math:`f(x)` for each row of X, of shape (n_samples,)."""
         check_is_fitted(self, "function_")
         return self.function_(validate_data(self, X, reset=False, dtype=np.float64))
-
-    def _constrain(self, problem: SoSProblem, sample: Sample) -> SoSProblem:
-        if not self.match_total:
-            return problem
-        assert sample.y is not None
-        moments = weighted_gram(problem.features, sample.weights[sample.rows])
-        return replace(problem, total=(moments[None], float(sample.weights @ sample.y)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -19,7 +19,7 @@ def solve_conic(
     # Solvers compare residuals with one, so make features, values and weights that size.
     norm = float(np.sqrt(np.mean(squared_norms(problem.features)))) or 1.0
     unit, weight = problem.loss.unit(), float(np.mean(problem.loss.weights))
-    q_unit, loss_unit = unit / norm**2, weight * unit**problem.loss.degree
+    q_unit, loss_unit = unit / norm**2, weight * problem.loss.size()
     features = problem.features / norm
     scaled_cone = cone if cone.atoms is None else replace(cone, atoms=cone.atoms / norm)
 
@@ -27,7 +27,8 @@ def solve_conic(
     z = cp.Variable(len(problem.loss.targets))
     values = cp.hstack([block.bilinear(features, features) for block in blocks])
     constraints = [problem.apply_link(values) == z]
-    objective = problem.loss.rescaled(unit, weight).expression(z)
+    normalized = problem.loss.normalized()
+    objective = normalized.expression(z)
     for index, block in enumerate(blocks):
         constraints += block.constraints
         objective += problem.alpha * q_unit**2 / loss_unit * block.penalty
@@ -45,11 +46,13 @@ def solve_conic(
     factors = [V * np.sqrt(q_unit) for V, _ in projected]
     correction = problem.total_correction(factors)
     factors = [V * np.sqrt(correction) for V in factors]
-    value = problem.objective(factors)
+    fitted = problem.values(factors)
+    value = problem.objective(factors, fitted)
     # The projection must not have moved the answer away from the solver's optimum.
-    claimed = loss_unit * certificate.objective
+    claimed = loss_unit * (certificate.objective - normalized.value(fitted / unit))
+    claimed += problem.constant + problem.loss.value(fitted)
     scale = max(problem.loss.gap_scale(value), loss_unit)
-    gap = max(certificate.gap, abs(value - claimed) / scale)
+    gap = max(certificate.gap, abs(value - claimed) / scale) if np.isfinite(value) else np.inf
     certificate = replace(
         certificate, objective=value, gap=gap, converged=certificate.converged and gap <= tol
     )

@@ -6,6 +6,8 @@ positive p and a non-positive q, and 0 otherwise. So H is the Gram matrix of the
 G_i * G_j in which i is positive, and applying it costs O(n r rank(Q)).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
@@ -14,7 +16,7 @@ from posfn._solvers.problem import SoSProblem, row_blocks, squared_norms
 from posfn._typing import FloatArray
 
 _DENSE_ROWS = 350  # up to here, factorising the whole system beats a low-rank update
-_MAX_PRODUCTS = 700
+_FEW_PRODUCTS, _MAX_PRODUCTS = (80, 300), 700
 _MAX_PRODUCT_ENTRIES = 120_000_000
 _SAMPLED_ROWS = 2_000
 # Products smaller than these, relative to the curvature, are kept as a diagonal only.
@@ -113,16 +115,36 @@ class NewtonSystem:
         parts = zip(self._blocks, dual_change, strict=True)
         return np.stack([block.primal_change(part) for block, part in parts])
 
-    def solve(self, rhs: FloatArray, rtol: float, max_iter: int = 200) -> FloatArray:
-        """Run preconditioned conjugate gradients. Every iterate is a descent direction.
+    def solve(self, rhs: FloatArray, rtol: float) -> FloatArray:
+        """Solve to a relative accuracy of `rtol`. The result is always a descent direction.
+
+        Most systems need only a small preconditioner, so the costly one is built on demand.
+        """
+        few = int(np.clip(len(rhs) // 4, *_FEW_PRODUCTS))
+        first = self._approximation(_NEGLIGIBLE_IN_STEP, few, dense=len(self._blocks) == 1)
+        solution, done = self._conjugate_gradients(rhs, np.zeros_like(rhs), first.solve, rtol, 15)
+        if not done:
+            del first  # before its successor takes the memory
+            second = self._approximation(_NEGLIGIBLE_IN_STEP / 10, _MAX_PRODUCTS, dense=True)
+            solution, _ = self._conjugate_gradients(rhs, solution, second.solve, rtol, 200)
+        return solution
+
+    def _conjugate_gradients(
+        self,
+        rhs: FloatArray,
+        solution: FloatArray,
+        precondition: Callable[[FloatArray], FloatArray],
+        rtol: float,
+        max_iter: int,
+    ) -> tuple[FloatArray, bool]:
+        """Improve `solution` in place.
 
         SciPy's `cg` stops on the Euclidean residual, which the stiffest rows dominate; this
         stops on the preconditioned one, which measures the decrease still to be had.
         """
-        precondition = self._approximation(_NEGLIGIBLE_IN_STEP).solve
-        solution, residual = np.zeros_like(rhs), rhs.copy()
+        residual = rhs - self.apply(solution) if solution.any() else rhs.copy()
         direction = precondition(residual)
-        energy, gained = residual @ direction, 0.0
+        energy, gained = residual @ direction, float(rhs @ solution)
         for _ in range(max_iter):
             image = self.apply(direction)
             stiffness = direction @ image
@@ -137,16 +159,21 @@ class NewtonSystem:
             if energy <= rtol**2 * gained:
                 break
             direction = preconditioned + (energy / previous) * direction
-        return solution
+        else:
+            return solution, False
+        return solution, True
 
     def inverse_diagonal(self) -> FloatArray:
         """Approximate the diagonal of the inverse, for leave-one-out residuals."""
-        return self._approximation(_NEGLIGIBLE_IN_INVERSE).inverse_diagonal()
+        return self._approximation(
+            _NEGLIGIBLE_IN_INVERSE, _MAX_PRODUCTS, dense=True
+        ).inverse_diagonal()
 
-    def _approximation(self, negligible: float) -> "_Dense | _LowRank":
-        if len(self._curvature) <= _DENSE_ROWS and len(self._problem.features) <= 2 * _DENSE_ROWS:
+    def _approximation(self, negligible: float, most: int, *, dense: bool) -> "_Dense | _LowRank":
+        n_rows, n_points = len(self._curvature), len(self._problem.features)
+        if dense and n_rows <= _DENSE_ROWS and n_points <= 2 * _DENSE_ROWS:
             return _Dense(self._dense_matrix())
-        return _LowRank(*self._heaviest_products(negligible))
+        return _LowRank(*self._heaviest_products(negligible, most))
 
     def _link_columns(self, block: int) -> FloatArray:
         n_points = len(self._problem.features)
@@ -164,7 +191,7 @@ class NewtonSystem:
                 matrix += link @ (link @ block.dense()).T
         return matrix
 
-    def _heaviest_products(self, negligible: float) -> tuple[FloatArray, FloatArray]:
+    def _heaviest_products(self, negligible: float, most: int) -> tuple[FloatArray, FloatArray]:
         """Return a diagonal d and products P, one a row, with diag(d) + P'P near the system."""
         link, n_rows = self._problem.link, len(self._curvature)
         squared_link = None if link is None else link * link
@@ -178,7 +205,7 @@ class NewtonSystem:
             )
         ]
         ranked = np.sort(np.concatenate([size.ravel() for size in sizes]))[::-1]
-        limit = min(_MAX_PRODUCTS, _MAX_PRODUCT_ENTRIES // n_rows)
+        limit = min(most, _MAX_PRODUCT_ENTRIES // n_rows)
         cutoff = max(negligible, ranked[limit]) if len(ranked) > limit else negligible
         masks = [size > cutoff for size in sizes]
 

@@ -46,9 +46,17 @@ class Loss(ABC):
         """Return a point inside the conjugate's domain."""
         return np.zeros_like(self.targets)
 
+    def dual_box(self) -> tuple[FloatArray, FloatArray] | None:
+        """Return the bounds on u, if the loss's slope is bounded."""
+        return None
+
+    def confine(self, u: FloatArray, move: FloatArray) -> FloatArray:
+        """Cut `move` short where it would leave the conjugate's domain, its box apart."""
+        return move
+
     def typical_curvature(self) -> FloatArray:
         """Return the conjugate's curvature at the scale of the data."""
-        return 0.5 * self.unit() ** (2 - self.degree) / self.weights
+        return 0.5 * self.unit() ** 2 / self.size() / self.weights
 
     def gap_scale(self, objective: float) -> float:
         """Return what a duality gap is relative to."""
@@ -62,9 +70,14 @@ class Loss(ABC):
             return 1.0
         return float(peak * np.sqrt(np.average((self.targets / peak) ** 2, weights=self.weights)))
 
-    def rescaled(self, unit: float, weight: float) -> Self:
-        """Return the loss of z / unit, with the weights divided by `weight`."""
-        return replace(self, targets=self.targets / unit, weights=self.weights / weight)
+    def size(self) -> float:
+        """Return how much a row's loss changes when z changes by its typical size."""
+        return self.unit() ** self.degree
+
+    def normalized(self) -> Self:
+        """Return the loss of z / unit, over size and the mean weight, up to a constant."""
+        weights = self.weights / self.weights.mean()
+        return replace(self, targets=self.targets / self.unit(), weights=weights)
 
     def take(self, rows: IntArray) -> Self:
         return replace(self, targets=self.targets[rows], weights=self.weights[rows])
@@ -88,3 +101,101 @@ class SquaredLoss(Loss):
     def conjugate_derivatives(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
         curvature = 0.5 / self.weights
         return curvature * u - self.targets, curvature
+
+
+@dataclass(frozen=True)
+class HuberLoss(SquaredLoss):
+    """l(y, z) = r**2 for |r| = |y - z| up to delta, and 2 delta |r| - delta**2 beyond."""
+
+    delta: float
+
+    def terms(self, z: FloatArray) -> FloatArray:
+        size = np.abs(self.targets - z)
+        inner = np.minimum(size, self.delta)
+        return inner * (2 * size - inner)
+
+    def expression(self, z: cp.Expression) -> cp.Expression:
+        return self.weights @ cp.huber(z - self.targets, self.delta)
+
+    def dual_box(self) -> tuple[FloatArray, FloatArray]:
+        return -2 * self.delta * self.weights, 2 * self.delta * self.weights
+
+    def size(self) -> float:
+        return self.unit() * min(self.unit(), 2 * self.delta)
+
+    def normalized(self) -> Self:
+        # Its degree is 2, whatever its size.
+        unit, plain = self.unit(), super().normalized()
+        return replace(
+            plain, delta=self.delta / unit, weights=plain.weights * unit**2 / self.size()
+        )
+
+
+@dataclass(frozen=True)
+class PinballLoss(Loss):
+    """l(y, z) = max(level * (y - z), (level - 1) * (y - z)), with a level for each row."""
+
+    levels: FloatArray
+
+    degree = 1
+
+    def terms(self, z: FloatArray) -> FloatArray:
+        return pinball(self.targets - z, self.levels)
+
+    def expression(self, z: cp.Expression) -> cp.Expression:
+        residuals = self.targets - z
+        return self.weights @ cp.pos(residuals) + (self.weights * (self.levels - 1)) @ residuals
+
+    def conjugate(self, u: FloatArray) -> float:
+        return float(-u @ self.targets)
+
+    def conjugate_derivatives(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return -self.targets, np.zeros_like(u)
+
+    def dual_box(self) -> tuple[FloatArray, FloatArray]:
+        return self.weights * (self.levels - 1), self.weights * self.levels
+
+    def take(self, rows: IntArray) -> Self:
+        return replace(super().take(rows), levels=self.levels[rows])
+
+
+def pinball(residuals: FloatArray, levels: FloatArray) -> FloatArray:
+    return np.maximum(levels * residuals, (levels - 1) * residuals)
+
+
+@dataclass(frozen=True)
+class LogLoss(Loss):
+    """l(y, z) = -log(z - y). The targets are zero, or minus a floor that is added to z."""
+
+    typical: float  #: the size of z
+
+    degree = 0
+
+    def terms(self, z: FloatArray) -> FloatArray:
+        with np.errstate(divide="ignore"):
+            return -np.log(z - self.targets)
+
+    def expression(self, z: cp.Expression) -> cp.Expression:
+        return -self.weights @ cp.log(z - self.targets)
+
+    def conjugate(self, u: FloatArray) -> float:
+        return float(self.weights @ (np.log(self.weights / u) - 1) - u @ self.targets)
+
+    def conjugate_derivatives(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return -self.weights / u - self.targets, self.weights / u / u
+
+    def dual_start(self) -> FloatArray:
+        # Twice the stationary value, so that S has a positive part and Q starts above zero.
+        return 2 * self.weights / self.typical
+
+    def confine(self, u: FloatArray, move: FloatArray) -> FloatArray:
+        return np.maximum(move, -0.9 * u)
+
+    def gap_scale(self, objective: float) -> float:
+        return float(self.weights.sum())  # the objective's zero depends on the units
+
+    def unit(self) -> float:
+        return self.typical
+
+    def normalized(self) -> Self:
+        return replace(super().normalized(), typical=1.0)

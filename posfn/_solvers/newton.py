@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from posfn._solvers.barrier import Barrier
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.hessian import NewtonSystem
 from posfn._solvers.problem import SoSProblem, SoSSolution
@@ -14,6 +15,9 @@ from posfn._typing import FloatArray
 MAX_ITER = 500
 _ALPHA_RATIO = 30.0  # between stages of the continuation
 _STAGE_DECREMENT = 0.3  # a stage ends on a full step that gains less than this, relatively
+_BARRIER_RATIO = 10.0
+_BARRIER_SHARE = 0.3  # of the tolerance, spent on the barrier
+_CENTRED = 1.0  # with a barrier, a stage ends on a gain below this share of its gap
 _CG_TOLERANCE = 0.1
 _ROUND_OFF = 1e-13
 _PATIENCE = 8  # steps lost in round-off before giving up
@@ -37,6 +41,14 @@ class _Point:
         ]
 
 
+@dataclass(frozen=True)
+class _Step:
+    point: _Point
+    expected: FloatArray  #: the Q that the step aimed for
+    decrease: float  #: the Newton decrement, squared
+    length: float
+
+
 def solve_newton(
     problem: SoSProblem,
     *,
@@ -47,18 +59,22 @@ def solve_newton(
     """Solve `problem` to a relative duality gap of `tol`.
 
     Alpha falls in stages from a value where the problem is easy, or from that of `start`,
-    the solution of a nearby problem. Any Q bounds the optimum from above and any u from
-    below, so the certificate pairs the best of each.
+    the solution of a nearby problem. A barrier, if the loss needs one, then falls too. Any Q
+    bounds the optimum from above and any u from below, so the certificate pairs the best of each.
     """
+    loss = problem.loss
     with tuned_threads(problem.features.size):
+        best_factors = [np.zeros((problem.features.shape[1], 0))] * problem.n_blocks
+        upper, lower = problem.objective(best_factors), -np.inf
         if start is None or start.dual is None:
-            u, alpha, expected = problem.loss.dual_start(), problem.natural_alpha(), None
+            u, alpha, expected = loss.dual_start(), problem.natural_alpha(), None
+            smoothing = loss.gap_scale(upper)
         else:
             u, alpha, expected = start.dual, start.alpha / _ALPHA_RATIO, _products(start.factors)
+            smoothing = _BARRIER_SHARE * tol * loss.gap_scale(start.certificate.objective)
+        barrier = None if loss.dual_box() is None else Barrier(loss, u, smoothing)
         stage = replace(problem, alpha=max(alpha, problem.alpha))
-        point = _Point(u, problem.dual_matrices(u))
-        best_factors = [np.zeros((problem.features.shape[1], 0))] * problem.n_blocks
-        upper, lower, best_u = problem.objective(best_factors), -np.inf, u
+        point, best_u = _Point(u, problem.dual_matrices(u)), u
         n_iter, n_stalled, stage_done = 0, 0, False
         while True:
             factors = point.factors(stage.alpha)
@@ -70,16 +86,26 @@ def solve_newton(
             gap = problem.relative_gap(upper, lower)
             if gap <= tol or n_iter >= (max_iter or MAX_ITER) or n_stalled >= _PATIENCE:
                 break
-            if stage_done and stage.alpha > problem.alpha:
-                lowered = max(stage.alpha / _ALPHA_RATIO, problem.alpha)
+            scale = loss.gap_scale(stage.lower_bound(point.u, point.spectrum[0]))
+            if stage_done:
+                last_stage = stage.alpha == problem.alpha
+                if barrier is not None:
+                    floor = _BARRIER_SHARE * (tol if last_stage else 1.0) * loss.gap_scale(upper)
+                    barrier.lower_gap(max(barrier.gap / _BARRIER_RATIO, floor))
+                ratio = _ALPHA_RATIO if barrier is None else _BARRIER_RATIO
+                lowered = max(stage.alpha / ratio, problem.alpha)
                 values = values * (stage.alpha / lowered)
                 stage = replace(problem, alpha=lowered)
-            point, expected, decrement, length = _step(stage, point, values, expected)
-            stage_done = (length == 1 and decrement < _STAGE_DECREMENT) or decrement < _ROUND_OFF
-            stalled = length == 0 or decrement < _ROUND_OFF
-            n_stalled += stalled and (stage.alpha == problem.alpha or length == 0)
-            n_iter += 1
-    certificate = Certificate(upper, gap, bool(gap <= tol), "newton", n_iter)
+            step = _step(stage, point, values, expected, barrier)
+            point, expected, n_iter = step.point, step.expected, n_iter + 1
+            if barrier is None:
+                stage_done = step.length == 1 and step.decrease < _STAGE_DECREMENT * scale
+            else:
+                stage_done = step.length >= 0.5 and step.decrease < _CENTRED * barrier.gap
+            if step.length == 0 or step.decrease < _ROUND_OFF * scale:
+                n_stalled += stage.alpha == problem.alpha or step.length == 0
+                stage_done = True
+    certificate = Certificate(upper, gap, gap <= tol, "newton", n_iter)
     return SoSSolution(best_factors, certificate, problem.alpha, dual=best_u)
 
 
@@ -88,13 +114,13 @@ def _products(factors: list[FloatArray]) -> FloatArray:
 
 
 def _step(
-    problem: SoSProblem, point: _Point, values: FloatArray, expected: FloatArray | None
-) -> tuple[_Point, FloatArray, float, float]:
-    """Take one damped Newton step.
-
-    Returns the new point, the Q that the step expects there, the relative Newton
-    decrement and the step length.
-    """
+    problem: SoSProblem,
+    point: _Point,
+    values: FloatArray,
+    expected: FloatArray | None,
+    barrier: Barrier | None,
+) -> _Step:
+    """Take one damped Newton step."""
     eigenvalues, eigenvectors = point.spectrum
     if expected is not None:
         # A step overshoots the small positive eigenvalues at second order. Linearising at
@@ -104,28 +130,43 @@ def _step(
         eigenvalues = np.where(eigenvalues > 0, capped, eigenvalues)
     gradient, curvature = problem.loss.conjugate_derivatives(point.u)
     gradient = gradient + values
+    if barrier is not None:
+        push, stiffness = barrier.derivatives(point.u)
+        gradient, curvature = gradient + push, curvature + stiffness
     system = NewtonSystem(problem, eigenvalues, eigenvectors, curvature)
     direction = system.solve(-gradient, _CG_TOLERANCE)
-    change = problem.dual_matrices(direction)
-    if problem.linear is not None:
-        change += problem.linear
+    decrease = float(-gradient @ direction)
+    trial, length = _line_search(problem, barrier, point, direction, decrease)
+    if barrier is not None:
+        barrier.follow(point.u, direction)
+    change = system.primal_change(trial.matrices - point.matrices)
+    return _Step(trial, _products(point.factors(problem.alpha)) + change, decrease, length)
 
-    before = -problem.lower_bound(point.u, point.spectrum[0])
-    decrease, scale = float(-gradient @ direction), problem.loss.gap_scale(before)
-    length, trial = 1.0, point
+
+def _line_search(
+    problem: SoSProblem,
+    barrier: Barrier | None,
+    point: _Point,
+    direction: FloatArray,
+    decrease: float,
+) -> tuple[_Point, float]:
+    """Backtrack by quadratic interpolation, along the direction projected into the domain."""
+
+    def merit(at: _Point) -> float:
+        value = -problem.lower_bound(at.u, at.spectrum[0])
+        return value if barrier is None else value + barrier.value(at.u)
+
+    before, length = merit(point), 1.0
     for _ in range(30):
-        u = point.u + length * direction
-        # Updating S is cheaper, but cancels digits when u shrinks towards an exact fit.
-        shrank = np.abs(u).max() < 0.25 * np.abs(point.u).max()
-        trial = _Point(u, problem.dual_matrices(u) if shrank else point.matrices + length * change)
-        rise = -problem.lower_bound(trial.u, trial.spectrum[0]) - before
-        if rise <= -1e-4 * length * decrease + _ROUND_OFF * scale:
-            break
-        length *= np.clip(length * decrease / (2 * (rise + length * decrease)), 0.1, 0.5)
-    else:
-        length, trial = 0.0, point
-    expected = _products(point.factors(problem.alpha)) + length * system.primal_change(change)
-    return trial, expected, decrease / scale, length
+        u = point.u + (barrier or problem.loss).confine(point.u, length * direction)
+        trial = _Point(u, problem.dual_matrices(u))
+        rise = merit(trial) - before
+        if rise <= -1e-4 * length * decrease + _ROUND_OFF * problem.loss.gap_scale(before):
+            return trial, length
+        # A deep cut can stop short of the same kink at every step, so only a wild miss gets one.
+        deepest = 0.1 if rise > 100 * length * decrease else 0.5
+        length *= float(np.clip(length * decrease / (2 * (rise + length * decrease)), deepest, 0.5))
+    return point, 0.0
 
 
 def leverages(problem: SoSProblem, solution: SoSSolution) -> FloatArray:

@@ -53,6 +53,7 @@ class SoSProblem:
     link: Any = None  #: M, a sparse or dense matrix; None is the identity
     linear: FloatArray | None = None  #: C, of shape (n_blocks, r, r); None is zero
     total: tuple[FloatArray, float] | None = None  #: (T, t) adds sum_b <T_b, Q_b> = t
+    constant: float = 0.0  #: added to the objective
 
     def apply_link(self, values: Any) -> Any:
         return values if self.link is None else self.link @ values
@@ -71,7 +72,7 @@ class SoSProblem:
         return self.apply_link(np.concatenate([squared_norms(self.features @ V) for V in factors]))
 
     def objective(self, factors: list[FloatArray], values: FloatArray | None = None) -> float:
-        total = self.loss.value(self.values(factors) if values is None else values)
+        total = self.constant + self.loss.value(self.values(factors) if values is None else values)
         for block, V in enumerate(factors):
             total += self.alpha * np.sum((V.T @ V) ** 2)
             if self.linear is not None:
@@ -82,7 +83,7 @@ class SoSProblem:
         """Return the bound on the optimum that u proves, given the spectra of its S_b."""
         spectra = np.linalg.eigvalsh(self.dual_matrices(u)) if eigenvalues is None else eigenvalues
         penalty = np.sum(np.maximum(spectra, 0) ** 2) / (4 * self.alpha)
-        return -self.loss.conjugate(u) - float(penalty)
+        return self.constant - self.loss.conjugate(u) - float(penalty)
 
     def natural_alpha(self) -> float:
         """Return an alpha so large that the fit is heavily shrunk, and easy to find."""

@@ -24,7 +24,7 @@ def solve_with_total(problem: SoSProblem, *, tol: float, max_iter: int | None) -
         exact = Certificate(problem.objective(zero), 0.0, True, "newton", 0)
         return SoSSolution(zero, exact, problem.alpha)
     base = 0.0 if problem.linear is None else problem.linear
-    slope = 2 * problem.loss.unit() ** (problem.loss.degree - 2) / float(problem.loss.weights.sum())
+    slope = 2 * problem.loss.size() / problem.loss.unit() ** 2 / float(problem.loss.weights.sum())
     multiplier, low, high, previous = 0.0, -np.inf, np.inf, None
     upper, lower, n_iter = np.inf, -np.inf, 0
     for _ in range(_MAX_ROUNDS):

@@ -1,0 +1,226 @@
+"""Quantile regression whose levels cannot cross."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from posfn._estimator import KernelEstimator, Sample, check_regression_sample
+from posfn._features import Budget, KernelFeatures
+from posfn._function import SoSFunction
+from posfn._regression_tasks import CrossValidatedRegression, Options
+from posfn._solvers.losses import PinballLoss, pinball
+from posfn._solvers.problem import SoSProblem, row_blocks, squared_norms
+from posfn._typing import FloatArray, IntArray
+from posfn._validation import check_number, check_option, check_vector, check_weights
+
+_MANY_ROWS = 100  # from here three folds are as good a guide as five
+
+
+def _stack(basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
+    """Add up the blocks. Adding a non-negative float never lowers a sum, so levels stay ordered."""
+    return np.cumsum(np.column_stack([squared_norms(basis @ V) for V in factors]), axis=1)
+
+
+class _QuantileTask(CrossValidatedRegression):
+    budget = Budget(least=25, most=120)
+    multipliers = (1.0, 2.0)
+    needs_held_out = True
+
+    def __init__(self, sample: Sample, options: Options, levels: FloatArray) -> None:
+        super().__init__(sample, options)
+        self.levels, self.n_blocks = levels, len(levels)
+        self.n_folds = 3 if len(sample.rows) >= _MANY_ROWS else 5
+
+    def length_scales(self, X: FloatArray, rows: IntArray, seed: int) -> FloatArray:
+        # A pinball fit is noisier than a squared one, and bears long scales less well.
+        return super().length_scales(X, rows, seed) / 2
+
+    def pose(self, features: KernelFeatures, basis: FloatArray, rows: IntArray) -> SoSProblem:
+        targets, weights = (
+            np.tile(part[rows], self.n_blocks) for part in (self.targets, self.weights)
+        )
+        loss = PinballLoss(targets, weights, np.repeat(self.levels, len(rows)))
+        running_sum = sparse.kron(
+            sparse.csc_array(np.tri(self.n_blocks)), sparse.eye_array(len(rows))
+        )
+        return SoSProblem(basis, loss, 1.0, self.n_blocks, sparse.csc_array(running_sum))
+
+    def predict(
+        self, features: KernelFeatures, basis: FloatArray, factors: list[FloatArray]
+    ) -> FloatArray:
+        return _stack(basis, factors)
+
+    def losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
+        residuals = self.targets[rows, None] - predictions
+        return self.weights[rows] * pinball(residuals, self.levels).mean(axis=1)
+
+
+class SoSQuantileRegressor(KernelEstimator):
+    r"""Conditional quantiles that are ordered, and above a floor, at every :math:`x`.
+
+    Level :math:`k` is :math:`q_k = \text{lower\_bound} + \sum_{b \le k} \phi^\top Q_b \phi`:
+    the lowest quantile plus non-negative gaps. With the pinball loss :math:`\rho`, it solves
+
+    .. math:: \min_{Q_b \succeq 0} \; \sum_{i, k} w_i\,\rho_{\tau_k}(y_i - q_k(x_i))
+              + \text{alpha} \sum_b \|Q_b\|_F^2.
+
+    Parameters
+    ----------
+    quantiles : sequence of float, default=(0.05, 0.5, 0.95)
+        The levels :math:`\tau_k`: rising, and strictly between 0 and 1.
+    lower_bound : float, default=0
+        The floor. Targets may lie below it.
+    kernel, alpha, fit_intercept, n_components, solver, tol, max_iter, n_jobs, random_state, verbose
+        As in `SoSRegressor`. Tuning uses the held-out pinball loss.
+    cv : int, splitter or iterable, default=None
+        The folds for tuning and for calibrating intervals. None is three or five shuffled folds.
+
+    Attributes
+    ----------
+    quantiles_ : ndarray of shape (n_levels,)
+        The levels.
+    functions_ : list of SoSFunction
+        One for each level, with its gradient and factor.
+    certificate_, alpha_, kernel_, n_iter_, n_features_in_, feature_names_in_
+        As in `SoSRegressor`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from posfn import SoSQuantileRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(60, 1))
+    >>> model = SoSQuantileRegressor().fit(X, X[:, 0] * rng.exponential(size=60))
+    >>> levels = model.predict([[-5.0], [0.5], [5.0]])
+    >>> bool(np.all(np.diff(levels) >= 0)), model.predict_interval([[0.5]]).shape
+    (True, (1, 2))
+    """
+
+    def __init__(
+        self,
+        quantiles: ArrayLike = (0.05, 0.5, 0.95),
+        *,
+        lower_bound: float = 0.0,
+        kernel: str | Kernel = "auto",
+        alpha: float | str = "auto",
+        fit_intercept: bool = True,
+        n_components: int | str | None = "auto",
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.quantiles = quantiles
+        self.lower_bound = lower_bound
+        self.kernel = kernel
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.n_components = n_components
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Tune, solve, and keep held-out residuals. Arguments are as in `SoSRegressor.fit`."""
+        levels = check_vector("quantiles", np.atleast_1d(self.quantiles)).copy()
+        if levels.min() <= 0 or levels.max() >= 1:
+            raise ValueError(f"quantiles must lie strictly between 0 and 1; got {self.quantiles}.")
+        if np.any(np.diff(levels) <= 0):
+            raise ValueError(f"quantiles must be strictly increasing; got {self.quantiles}.")
+        check_number("lower_bound", self.lower_bound)
+        check_option("fit_intercept", self.fit_intercept, (True, False))
+        self._check_options("full")
+        sample = check_regression_sample(self, X, y, sample_weight, groups)
+        options = Options(bound=float(self.lower_bound), intercept=self.fit_intercept)
+        task = _QuantileTask(sample, options, levels)
+
+        fit = self._fit_task(task, sample)
+        assert fit.held_out is not None
+        rows, predictions = fit.held_out
+        # A target below the floor cannot be covered, and must not widen the interval.
+        self._residuals = np.maximum(task.targets[rows, None], 0) - predictions
+        self._residual_weights = task.weights[rows]
+        self._features, self._factors = fit.features, fit.solution.factors
+        self.quantiles_ = levels
+        self.functions_ = [
+            SoSFunction(fit.features, np.hstack(self._factors[: level + 1]), options.bound)
+            for level in range(len(levels))
+        ]
+        return self
+
+    def predict(self, X: ArrayLike) -> FloatArray:
+        """Return the quantiles, of shape (n_samples, n_levels)."""
+        check_is_fitted(self, "functions_")
+        points = validate_data(self, X, reset=False, dtype=np.float64)
+        parts = [
+            _stack(self._features(points[rows]), self._factors)
+            for rows in row_blocks(len(points), self._features.size)
+        ]
+        return self.functions_[0].offset + np.concatenate(parts)
+
+    def predict_interval(self, X: ArrayLike, coverage: float | None = None) -> FloatArray:
+        """Return calibrated lower and upper ends, of shape (n_samples, 2).
+
+        The fitted levels nearest to the two tails are moved apart, or together, by one
+        constant, so that they cover that share of the held-out rows. The ends stay ordered
+        and never fall below `lower_bound`, so targets exactly on it can be covered.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The inputs.
+        coverage : float, default=None
+            The share to cover, on average over X. None is the outermost levels' difference.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+        """
+        quantiles, levels = self.predict(X), self.quantiles_
+        if coverage is None:
+            if len(levels) == 1:
+                raise ValueError("coverage is needed when only one level was fitted.")
+            coverage, low, high = levels[-1] - levels[0], 0, len(levels) - 1
+        else:
+            check_number("coverage", coverage, 0, 1, strict=True)
+            low, high = (int(np.abs(levels - (1 + s * coverage) / 2).argmin()) for s in (-1, 1))
+        misses = np.maximum(-self._residuals[:, low], self._residuals[:, high])
+        order = np.argsort(misses)
+        mass = np.cumsum(self._residual_weights[order])
+        # One row more than the share, as split conformal prediction takes.
+        rank = np.searchsorted(mass, coverage * mass[-1] * (1 + 1 / len(mass)))
+        margin = misses[order[min(rank, len(mass) - 1)]]
+        middle = (quantiles[:, low] + quantiles[:, high]) / 2
+        lower = np.minimum(quantiles[:, low] - margin, middle)
+        upper = np.maximum(quantiles[:, high] + margin, middle)
+        return np.column_stack([np.maximum(lower, self.functions_[0].offset), upper])
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus the mean pinball loss over the rows and levels."""
+        quantiles = self.predict(X)
+        residuals = check_vector("y", np.asarray(y).ravel(), len(quantiles))[:, None] - quantiles
+        weights = check_weights("sample_weight", sample_weight, len(quantiles))
+        return -float(np.average(pinball(residuals, self.quantiles_).mean(axis=1), weights=weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.positive_only = True
+        return tags
