@@ -8,37 +8,24 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from real_data import SMALL_SETS, load
-from scipy.stats import gmean, qmc
-from sklearn.model_selection import KFold
+from protocol import doubled_box, out_of_fold
+from real_data import SMALL_SETS
+from scipy.stats import gmean
 
 from posfn import SoSRegressor
 
 
-def doubled_box(X):
-    """Return points that fill a box of twice the range of X, its corners included."""
-    low, high = X.min(axis=0), X.max(axis=0)
-    corners = np.indices([2] * X.shape[1]).reshape(X.shape[1], -1).T
-    unit = np.vstack([qmc.Halton(X.shape[1], seed=0).random(20_000), corners])
-    return low + (2 * unit - 0.5) * (high - low)
-
-
-def run_fold(X, y, train, test):
-    model = SoSRegressor().fit(X[train], y[train])
-    peak = model.predict(doubled_box(X[train])).max() / y[train].max()
-    return y[test], model.predict(X[test]), peak, model.certificate_.converged
+def run_fold(X, y, X_test):
+    model = SoSRegressor().fit(X, y)
+    peak = model.predict(doubled_box(X)).max() / y.max()
+    return model.predict(X_test), [peak], [model.certificate_.converged]
 
 
 def main():
     reference = pd.read_csv(Path(__file__).with_name("baseline_rmse.csv"), index_col="dataset")
     rows = {}
     for name in SMALL_SETS:
-        X, y = load(name)
-        folds = KFold(5, shuffle=True, random_state=0).split(X)
-        results = Parallel(n_jobs=-1)(delayed(run_fold)(X, y, *fold) for fold in folds)
-        observed, predicted, peaks, converged = zip(*results, strict=True)
-        observed, predicted = np.concatenate(observed), np.concatenate(predicted)
+        observed, predicted, peaks, converged = out_of_fold(name, run_fold)
         rmse = np.sqrt(np.mean((predicted - observed) ** 2))
         rows[name] = {
             "rmse": rmse,
