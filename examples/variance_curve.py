@@ -1,0 +1,43 @@
+"""Fit the variance of next year's sunspot number, from the squared errors of a linear forecast."""
+
+import numpy as np
+from _common import parse_arguments, save
+from matplotlib.figure import Figure
+from scipy.stats import norm
+from sklearn.linear_model import LinearRegression
+
+from posfn import SoSRegressor
+from posfn.datasets import load_sunspots
+
+
+def main() -> None:
+    arguments = parse_arguments(__doc__)
+    X, spots = load_sunspots(return_X_y=True)
+    years, y, lags = X[2:, 0], spots[2:], np.column_stack([spots[1:-1], spots[:-2]])
+    test = years >= 1950
+    train = ~test & (years >= (1870 if arguments.quick else 1700))
+    forecast = LinearRegression().fit(lags[train], y[train]).predict(lags)
+    errors, level = y - forecast, forecast[:, None]
+
+    # Poisson loss estimates the mean of any non-negative target, and suits one whose noise grows.
+    model = SoSRegressor(loss="poisson").fit(level[train], errors[train] ** 2)
+    fitted, constant = np.sqrt(model.predict(level[test])), np.sqrt(np.mean(errors[train] ** 2))
+    for name, spread in (("Fitted variance", fitted), ("Constant variance", constant)):
+        score = norm.logpdf(errors[test], scale=spread).mean()
+        print(f"{name}: mean log-likelihood from 1950 is {score:.3f}")
+
+    figure = Figure(figsize=(8, 4.5), layout="constrained")
+    ax, grid = figure.subplots(), np.linspace(forecast.min(), forecast.max(), 300)
+    width = 2 * np.sqrt(model.predict(grid[:, None]))
+    ax.fill_between(grid, -width, width, alpha=0.25, label="±2 fitted standard deviations")
+    ax.hlines([-2 * constant, 2 * constant], grid[0], grid[-1], "0.4", "--", label="±2 constant")
+    ax.plot(forecast[train], errors[train], ".", color="0.3", label="training years")
+    ax.plot(forecast[test], errors[test], "x", color="C1", label="from 1950, held out")
+    ax.set(xlabel="forecast of the sunspot number", ylabel="error of the forecast")
+    ax.set_title("The variance of a one-year sunspot forecast")
+    figure.legend(loc="outside lower center", ncols=4, fontsize="small")
+    save(figure, arguments.output / "variance_curve.png")
+
+
+if __name__ == "__main__":
+    main()
