@@ -142,8 +142,13 @@ class KernelEstimator(BaseEstimator):
 
         features, shape, atoms = prepare(kernel)
         self._report(f"solving on {len(X):,} rows and {len(features.landmarks)} landmarks")
-        problem = task.constrain(replace(task.pose(features, features(X), rows), alpha=alpha), rows)
-        solution = solve_sos(problem, shape, solver, tol=self.tol, max_iter=self.max_iter)
+        basis = features(X)
+
+        def solve() -> SoSSolution:
+            problem = task.constrain(replace(task.pose(features, basis, rows), alpha=alpha), rows)
+            return solve_sos(problem, shape, solver, tol=self.tol, max_iter=self.max_iter)
+
+        solution = task.finish(solve, features, basis, rows)
         self.kernel_, self.alpha_ = kernel, alpha
         self.certificate_ = solution.certificate
         self.n_iter_ = solution.certificate.n_iter

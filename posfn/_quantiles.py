@@ -12,13 +12,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from posfn._estimator import KernelEstimator, Sample, check_regression_sample
 from posfn._features import Budget, KernelFeatures
 from posfn._function import SoSFunction
-from posfn._regression_tasks import CrossValidatedRegression, Options
+from posfn._length_scales import learn_length_scales
+from posfn._regression_tasks import Options, RobustRegression
 from posfn._solvers.losses import PinballLoss, pinball
 from posfn._solvers.problem import SoSProblem, row_blocks, squared_norms
 from posfn._typing import FloatArray, IntArray
 from posfn._validation import check_number, check_option, check_vector, check_weights
 
 _MANY_ROWS = 100  # from here three folds are as good a guide as five
+_NEAR_FLOOR = 0.01  # of the mean target: a lower end this close to the floor is put on it
 
 
 def _stack(basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
@@ -26,19 +28,19 @@ def _stack(basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
     return np.cumsum(np.column_stack([squared_norms(basis @ V) for V in factors]), axis=1)
 
 
-class _QuantileTask(CrossValidatedRegression):
+class _QuantileTask(RobustRegression):
     budget = Budget(least=25, most=120)
     multipliers = (1.0, 2.0)
     needs_held_out = True
 
     def __init__(self, sample: Sample, options: Options, levels: FloatArray) -> None:
-        super().__init__(sample, options)
+        super().__init__(sample, options, share=min(levels[0], 1 - levels[-1]))
         self.levels, self.n_blocks = levels, len(levels)
         self.n_folds = 3 if len(sample.rows) >= _MANY_ROWS else 5
 
     def length_scales(self, X: FloatArray, rows: IntArray, seed: int) -> FloatArray:
         # A pinball fit is noisier than a squared one, and bears long scales less well.
-        return super().length_scales(X, rows, seed) / 2
+        return learn_length_scales(X, self.targets[rows], self.weights[rows], seed=seed) / 2
 
     def pose(self, features: KernelFeatures, basis: FloatArray, rows: IntArray) -> SoSProblem:
         targets, weights = (
@@ -55,7 +57,7 @@ class _QuantileTask(CrossValidatedRegression):
     ) -> FloatArray:
         return _stack(basis, factors)
 
-    def losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
+    def row_losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
         residuals = self.targets[rows, None] - predictions
         return self.weights[rows] * pinball(residuals, self.levels).mean(axis=1)
 
@@ -142,21 +144,25 @@ class SoSQuantileRegressor(KernelEstimator):
         """Tune, solve, and keep held-out residuals. Arguments are as in `SoSRegressor.fit`."""
         levels = check_vector("quantiles", np.atleast_1d(self.quantiles)).copy()
         if levels.min() <= 0 or levels.max() >= 1:
-            raise ValueError(f"quantiles must lie strictly between 0 and 1; got {self.quantiles}.")
+            raise ValueError(f"quantiles must lie strictly between 0 and 1; got {levels}.")
         if np.any(np.diff(levels) <= 0):
-            raise ValueError(f"quantiles must be strictly increasing; got {self.quantiles}.")
+            raise ValueError(f"quantiles must be strictly increasing; got {levels}.")
         check_number("lower_bound", self.lower_bound)
         check_option("fit_intercept", self.fit_intercept, (True, False))
         self._check_options("full")
         sample = check_regression_sample(self, X, y, sample_weight, groups)
         options = Options(bound=float(self.lower_bound), intercept=self.fit_intercept)
         task = _QuantileTask(sample, options, levels)
+        fenced = task.targets
 
         fit = self._fit_task(task, sample)
         assert fit.held_out is not None
         rows, predictions = fit.held_out
         # A target below the floor cannot be covered, and must not widen the interval.
-        self._residuals = np.maximum(task.targets[rows, None], 0) - predictions
+        self._residuals = np.maximum(task.exact_targets[rows, None], 0) - predictions
+        # A square only nears zero, so without this a target on the floor is covered by chance.
+        on_floor = np.any(fenced[rows] <= 0)
+        self._near_floor = _NEAR_FLOOR * np.maximum(fenced[rows], 0).mean() if on_floor else 0.0
         self._residual_weights = task.weights[rows]
         self._features, self._factors = fit.features, fit.solution.factors
         self.quantiles_ = levels
@@ -181,7 +187,8 @@ class SoSQuantileRegressor(KernelEstimator):
 
         The fitted levels nearest to the two tails are moved apart, or together, by one
         constant, so that they cover that share of the held-out rows. The ends stay ordered
-        and never fall below `lower_bound`, so targets exactly on it can be covered.
+        and never fall below `lower_bound`, so targets exactly on it can be covered. Such
+        targets are covered together, so where they are many the share can exceed `coverage`.
 
         Parameters
         ----------
@@ -201,6 +208,8 @@ class SoSQuantileRegressor(KernelEstimator):
             coverage, low, high = levels[-1] - levels[0], 0, len(levels) - 1
         else:
             check_number("coverage", coverage, 0, 1, strict=True)
+            if coverage == 1:
+                raise ValueError("coverage must be below 1: no finite interval covers everything.")
             low, high = (int(np.abs(levels - (1 + s * coverage) / 2).argmin()) for s in (-1, 1))
         misses = np.maximum(-self._residuals[:, low], self._residuals[:, high])
         order = np.argsort(misses)
@@ -211,7 +220,8 @@ class SoSQuantileRegressor(KernelEstimator):
         middle = (quantiles[:, low] + quantiles[:, high]) / 2
         lower = np.minimum(quantiles[:, low] - margin, middle)
         upper = np.maximum(quantiles[:, high] + margin, middle)
-        return np.column_stack([np.maximum(lower, self.functions_[0].offset), upper])
+        floor = self.functions_[0].offset
+        return np.column_stack([np.where(lower > floor + self._near_floor, lower, floor), upper])
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the mean pinball loss over the rows and levels."""

@@ -1,15 +1,17 @@
 """What an estimator tells the shared tuning and solving about its problem."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
+from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._features import Budget, KernelFeatures
 from posfn._solvers.cones import Cone
 from posfn._solvers.newton import solve_newton
 from posfn._solvers.nnls import is_least_squares, solve_nnls
 from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
-from posfn._tuning import PATH_TOLERANCE
+from posfn._tuning import PATH_TOLERANCE, Trial
 from posfn._typing import FloatArray, IntArray
 
 # Tuning stops a barrier early. That is quicker, and the smoothed loss varies less with the data.
@@ -43,6 +45,9 @@ class Task(ABC):
         """Return what a fit should not far exceed outside the data, if anything."""
         return None
 
+    def note_rivals(self, rivals: list[tuple[Kernel, Trial]], chosen: Trial) -> None:  # noqa: B027
+        """Hear of the kernels that the search tried and did not choose."""
+
     def solver_for(self, solver: str) -> str:
         """Return the solver to use when the user names `solver`."""
         return solver
@@ -50,6 +55,16 @@ class Task(ABC):
     def constrain(self, problem: SoSProblem, rows: IntArray) -> SoSProblem:
         """Add what only the final solve needs."""
         return problem
+
+    def finish(
+        self,
+        solve: Callable[[], SoSSolution],
+        features: KernelFeatures,
+        basis: FloatArray,
+        rows: IntArray,
+    ) -> SoSSolution:
+        """Return the final answer. Each call of `solve` poses the problem anew."""
+        return solve()
 
     def predict(
         self, features: KernelFeatures, basis: FloatArray, factors: list[FloatArray]

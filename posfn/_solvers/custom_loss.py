@@ -20,7 +20,13 @@ class CustomLoss(Loss):
     stretch: float = 1.0
 
     def _apply(self, z: cp.Expression) -> cp.Expression:
-        result = self.function(self.targets.copy(), self.offset + self.stretch * z)
+        try:
+            result = self.function(self.targets.copy(), self.offset + self.stretch * z)
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise ValueError(
+                "loss(y, f) must build a CVXPY expression from any subset of the rows, with "
+                f"CVXPY's functions and not NumPy's. It raised: {error}"
+            ) from error
         if not isinstance(result, cp.Expression) or result.shape not in ((), z.shape):
             raise ValueError(
                 "loss(y, f) must return a CVXPY expression with one entry a row, or their sum; "
@@ -29,7 +35,10 @@ class CustomLoss(Loss):
         return result
 
     def check(self) -> None:
-        result = self._apply(cp.Variable(len(self.targets)))
+        f = cp.Variable(len(self.targets))
+        result = self._apply(f)
+        if any(variable is not f for variable in result.variables()):
+            raise ValueError("loss(y, f) must have no CVXPY variable but f.")
         if not result.is_convex():
             raise ValueError("loss(y, f) is not convex in f under CVXPY's rules.")
         if result.shape == () and np.ptp(self.weights) > 0:

@@ -5,7 +5,7 @@ The dual variable u is minus the loss's slope, so `conjugate(u)` is the sum of l
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import cvxpy as cp
 import numpy as np
@@ -115,7 +115,8 @@ class HuberLoss(SquaredLoss):
         return inner * (2 * size - inner)
 
     def expression(self, z: cp.Expression) -> cp.Expression:
-        return self.weights @ cp.huber(z - self.targets, self.delta)
+        threshold: Any = self.delta  # CVXPY takes a float, but annotates an int
+        return self.weights @ cp.huber(z - self.targets, threshold)
 
     def dual_box(self) -> tuple[FloatArray, FloatArray]:
         return -2 * self.delta * self.weights, 2 * self.delta * self.weights
