@@ -1,6 +1,7 @@
 """Density estimation on a box."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -48,17 +49,22 @@ class SoSDensity(DensityMixin, KernelEstimator):
         The box, one pair a feature. A side may be infinite or None. None is all of space.
         On a bounded box :math:`\phi` includes a constant.
     kernel : "auto" or RBF, default="auto"
-        "auto" takes length scales in proportion to each feature's spread, and tunes their
-        multiple. A `sklearn.gaussian_process.kernels.RBF` is used as given.
+        "auto" takes length scales in proportion to each feature's spread, and tries several
+        multiples of them. It averages, with equal weights, the densities of all whose held-out
+        loss is within two standard errors of the best; an average of sums of squares is one.
+        A `sklearn.gaussian_process.kernels.RBF` is used as given.
     alpha, n_components, solver, tol, max_iter, cv, n_jobs, random_state, verbose
-        As in `SoSRegressor`. Tuning uses the held-out log-likelihood.
+        As in `SoSRegressor`. Tuning uses the held-out log-likelihood. A good alpha grows with
+        the square of the volume that the data fill, so with many features leave it at "auto".
 
     Attributes
     ----------
     support_ : ndarray of shape (n_features, 2)
         The box.
     certificate_, alpha_, kernel_, n_iter_, n_features_in_, feature_names_in_
-        As in `SoSRegressor`. The objective is the one above, before the rescaling.
+        As in `SoSRegressor`. The objective is the one above, before the rescaling. For an
+        average they describe its preferred member, except that the certificate has the worst
+        gap of any member, and has converged only if all have.
 
     Examples
     --------
@@ -123,12 +129,23 @@ class SoSDensity(DensityMixin, KernelEstimator):
         sample = Sample(points, None, weights, check_groups(groups, len(points)))
         task = DensityTask(sample, support)
 
-        fit = self._fit_task(task, sample)
-        bumps, change = as_bumps(fit.features)
-        factor = change @ fit.solution.factors[0]
-        mass = GaussianSquares(bumps, factor, support).mass(support)
-        self._squares = GaussianSquares(bumps, factor / np.sqrt(mass or 1.0), support)
-        self._tails, self._tail_share = task.tails, task.tail_share if mass else 1.0
+        fits = [self._fit_task(task, sample)]
+        for kernel, alpha in task.rivals:
+            rival = copy(self).set_params(kernel=kernel, alpha=alpha)
+            fits.append(rival._fit_task(task, sample))
+        certificates = [fit.solution.certificate for fit in fits]
+        self.certificate_ = replace(
+            certificates[0],
+            gap=max(each.gap for each in certificates),
+            converged=all(each.converged for each in certificates),
+        )
+        self._members = []
+        for fit in fits:
+            bumps, change = as_bumps(fit.features)
+            squares = GaussianSquares(bumps, change @ fit.solution.factors[0], support)
+            if mass := squares.mass(support):
+                self._members.append(replace(squares, factor=squares.factor / np.sqrt(mass)))
+        self._tails, self._tail_share = task.tails, task.tail_share if self._members else 1.0
         self.support_ = support
         return self
 
@@ -136,7 +153,9 @@ class SoSDensity(DensityMixin, KernelEstimator):
         """Return the log density at each row of X: minus infinity outside the support."""
         check_is_fitted(self, "support_")
         points = validate_data(self, X, reset=False, dtype=np.float64)
-        logs = mix(self._squares(points), self._tails.log_density(points), self._tail_share)
+        squares = sum((member(points) for member in self._members), np.zeros(len(points)))
+        squares /= len(self._members) or 1
+        logs = mix(squares, self._tails.log_density(points), self._tail_share)
         return np.where(_inside(points, self.support_), logs, -np.inf)
 
     def score(self, X: ArrayLike, y: None = None) -> float:
@@ -151,7 +170,8 @@ class SoSDensity(DensityMixin, KernelEstimator):
         if np.any(sides[:, 0] == sides[:, 1]):
             return 0.0
         share = self._tail_share
-        return min((1 - share) * self._squares.mass(sides) + share * self._tails.mass(sides), 1.0)
+        squares = sum(member.mass(sides) for member in self._members) / (len(self._members) or 1)
+        return min((1 - share) * squares + share * self._tails.mass(sides), 1.0)
 
     def marginal(self, features: int | ArrayLike) -> Self:
         """Return the fitted density of the columns at these positions, in this order."""
@@ -164,10 +184,12 @@ class SoSDensity(DensityMixin, KernelEstimator):
                 f"got {features!r}."
             )
         part = copy(self)
-        part._squares, part._tails = self._squares.marginal(axes), self._tails.marginal(axes)
+        part._members = [member.marginal(axes) for member in self._members]
+        part._tails = self._tails.marginal(axes)
         part.support = part.support_ = self.support_[axes]
-        amplitude = ConstantKernel(gaussian_parts(self.kernel_)[0], "fixed")
-        part.kernel_ = amplitude * RBF(part._squares.bumps.scales, "fixed")
+        amplitude, scales = gaussian_parts(self.kernel_)
+        scales = np.broadcast_to(scales, len(self.support_))[axes]
+        part.kernel_ = ConstantKernel(amplitude, "fixed") * RBF(scales, "fixed")
         part.kernel = self.kernel if isinstance(self.kernel, str) else part.kernel_
         part.n_features_in_ = len(axes)
         if hasattr(self, "feature_names_in_"):
@@ -180,10 +202,12 @@ class SoSDensity(DensityMixin, KernelEstimator):
         check_count("n_samples", n_samples)
         rng = check_random_state(random_state)
         points = self._tails.sample(n_samples, rng)
-        from_squares = np.flatnonzero(rng.uniform(size=n_samples) >= self._tail_share)
-        for block in row_blocks(len(from_squares), 8):
-            rows = from_squares[block]
-            points[rows] = self._squares.sample(len(rows), rng)
+        from_squares = rng.uniform(size=n_samples) >= self._tail_share
+        sources = rng.randint(len(self._members) or 1, size=n_samples)
+        for index, member in enumerate(self._members):
+            rows = np.flatnonzero(from_squares & (sources == index))
+            for block in row_blocks(len(rows), 8):
+                points[rows[block]] = member.sample(len(rows[block]), rng)
         return points
 
 

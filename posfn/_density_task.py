@@ -11,9 +11,12 @@ from posfn._solvers.losses import LogLoss
 from posfn._solvers.problem import SoSProblem, squared_norms
 from posfn._tails import CauchyTails
 from posfn._task import Task
+from posfn._tuning import Trial, first_good_enough
 from posfn._typing import FloatArray, IntArray
 
 _OUT_OF_REACH = 1e-6  # of a point's features, beside the largest
+_SHARPEST = 100  # about how far a density rises above that of one squared bump
+_RIVAL_MARGIN = 2.0  # standard errors by which a member of the average may be behind the best
 
 
 def gaussian_parts(kernel: Kernel) -> tuple[float, FloatArray]:
@@ -41,12 +44,13 @@ class DensityTask(Task):
     """Minimise -sum w log f + (sum w) * integral of f, whose minimiser has a mass near 1."""
 
     families = ("rbf",)
-    multipliers = (1.0, 0.5, 0.25)  # the smoothest that fits, as a rule of thumb set the first
+    multipliers = (1.0, 2.0, 0.5, 0.25, 0.125)  # a rule of thumb sets the first
     # Whitening squares the landmarks' condition number in the integrals, so stop early.
     budget = Budget(least=100, most=250, rank_tolerance=1e-7)
 
     def __init__(self, sample: Sample, support: FloatArray) -> None:
         self.X, self.weights, self.support = sample.X, sample.weights, support
+        self.rivals: list[tuple[Kernel, float]] = []  #: kernels and alphas to average in
         self.intercept = bool(np.all(np.isfinite(support)))  # else a constant has no integral
         points = sample.X[sample.rows]
         centres = np.median(points, axis=0)
@@ -70,12 +74,19 @@ class DensityTask(Task):
         integrals = change.T @ bumps.integrals(self.support) @ change
         return (integrals + integrals.T) / 2
 
+    def _reachable(self, features: KernelFeatures) -> float:
+        """Return a typical density. In many dimensions, wide bumps fall far short of the data's."""
+        widths = np.minimum(
+            np.pi**0.5 * gaussian_parts(features.kernel)[1], np.ptp(self.support, 1)
+        )
+        return float(np.clip(_SHARPEST * np.exp(-np.log(widths).sum()), 1e-140, self.typical))
+
     def pose(self, features: KernelFeatures, basis: FloatArray, rows: IntArray) -> SoSProblem:
         # No landmark reaches some outliers. The tails cover them.
         reach = squared_norms(basis)
         kept = reach >= _OUT_OF_REACH * reach.max()
         weights = self.weights[rows][kept]
-        loss = LogLoss(np.zeros(len(weights)), weights, self.typical)
+        loss = LogLoss(np.zeros(len(weights)), weights, self._reachable(features))
         linear = weights.sum() * self._integrals(features)[None]
         return SoSProblem(basis if kept.all() else basis[kept], loss, 1.0, linear=linear)
 
@@ -88,6 +99,15 @@ class DensityTask(Task):
     def losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
         logs = mix(predictions, self.tails.log_density(self.X[rows]), self.tail_share)
         return self.weights[rows] * (np.log(self.typical) - logs)
+
+    def note_rivals(self, rivals: list[tuple[Kernel, Trial]], chosen: Trial) -> None:
+        # Held-out log-likelihoods are too noisy to name one length scale, so keep all that tie.
+        best = min([chosen, *(trial for _, trial in rivals)], key=lambda trial: trial.score)
+        self.rivals = [
+            (kernel, trial.alpha)
+            for kernel, trial in rivals
+            if first_good_enough([trial, best], _RIVAL_MARGIN) == 0
+        ]
 
     def length_scales(self, X: FloatArray, rows: IntArray, seed: int) -> FloatArray:
         if len(constant := np.flatnonzero(self.spreads == 0)):

@@ -43,19 +43,19 @@ class Bumps:
         centres, scale = self.centres[:, axis], self.scales[axis]
         # A product of two bumps is a narrower bump at their midpoint.
         heights = np.exp(-(((centres[:, None] - centres) / (2 * scale)) ** 2))
-        pairs = heights * _bump_integral(
-            (centres[:, None] + centres) / 2, scale / 2**0.5, low, high
-        )
+        # Subtract before averaging: the midpoint of two Unix times has too few digits left.
+        start, stop = (low - centres) / scale, (high - centres) / scale
+        sides = ((side[:, None] + side) / 2**0.5 for side in (start, stop))
+        pairs = heights * scale / 2**0.5 * _unit_bump_integral(*sides)
         if not self.constant:
             return pairs
-        singles = _bump_integral(centres, scale, low, high)[:, None]
+        singles = scale * _unit_bump_integral(start, stop)[:, None]
         return np.block([[pairs, singles], [singles.T, np.array([[high - low]])]])
 
 
-def _bump_integral(centres: FloatArray, width: float, low: float, high: float) -> FloatArray:
-    start, stop = (low - centres) / width, (high - centres) / width
+def _unit_bump_integral(start: FloatArray, stop: FloatArray) -> FloatArray:
     flip = np.where(start > 0, -1.0, 1.0)  # the upper tail loses its digits to the 1 in the CDF
-    return width * np.sqrt(2 * np.pi) * flip * (ndtr(flip * stop) - ndtr(flip * start))
+    return np.sqrt(2 * np.pi) * flip * (ndtr(flip * stop) - ndtr(flip * start))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,8 @@ class GaussianSquares:
                 pending += [(members[left], first, middle), (members[~left], middle, last)]
 
         low, high = edges[cells], edges[cells + 1]
-        ceiling = 1.05 * np.max([density(x, rows) for x in (low, (low + high) / 2, high)], axis=0)
+        # A square can be far sharper than its bumps, so its peak may lie anywhere in a cell.
+        ceiling = 1.05 * np.max([density(x, rows) for x in np.linspace(low, high, 9)], axis=0)
         draws = np.empty(len(rows))
         for _ in range(200):
             draws[rows] = rng.uniform(low[rows], high[rows])

@@ -156,7 +156,10 @@ def choose_kernel(
             if (further := _next_multiplier(tried, best)) is not None:
                 pending.append((family, further))
     family = min(families, key=lambda family: trials[family][chosen[family]].score)
-    return kernel_of(family, chosen[family] * scales), trials[family][chosen[family]]
+    winner = trials[family].pop(chosen[family])
+    rivals = [(kernel_of(family, each * scales), trial) for each, trial in trials[family].items()]
+    search.task.note_rivals(rivals, winner)
+    return kernel_of(family, chosen[family] * scales), winner
 
 
 def _next_multiplier(tried: dict[float, Trial], best: float) -> float | None:

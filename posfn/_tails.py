@@ -36,5 +36,6 @@ class CauchyTails:
         return CauchyTails(self.centres[axes], self.scales[axes], self.support[axes])
 
     def sample(self, n_samples: int, rng: np.random.RandomState) -> FloatArray:
-        levels = rng.uniform(*self._cdf(self.support), size=(n_samples, len(self.centres)))
+        low, high = self._cdf(self.support)
+        levels = rng.uniform(low, high, size=(n_samples, len(self.centres)))
         return np.clip(cauchy.ppf(levels, self.centres, self.scales), *self.support.T)
