@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack, qr_delete, qr_insert
 
 from posfn._typing import FloatArray, IntArray
+from sparse_pe.selection._factorization import UpdatedCholesky, UpdatedQR
 from sparse_pe.selection._problem import LinearProblem
 
 MAX_STORED_ENTRIES = 250_000_000
-_PREFETCH = 32
+_PREFETCH, _SHORTLIST, _SKETCH_ROWS = 32, 96, 100
+_ALIKE, _SETBACK = 0.7, 20  # each better atom this correlated moves one down so many places
 _ROUND_OFF = 2e-14
 
 
@@ -39,23 +40,34 @@ class ColumnCache:
         self._columns: dict[int, FloatArray] = {}
         self._fetched = np.zeros(problem.n_atoms, dtype=bool)
         factors = problem._factors
-        self._batch = 1 if factors is None or sparse.issparse(factors.left) else _PREFETCH
+        self._sketch: FloatArray | None = None  # a few rows, which tell which atoms are alike
+        if factors is not None and not sparse.issparse(factors.left):
+            self._sketch = factors.left[:: max(len(factors.left) // _SKETCH_ROWS, 1)]
 
     def get(self, atom: int, promise: FloatArray) -> FloatArray:
         """Return column `atom`. A higher `promise` marks an atom as more likely to follow."""
         if atom not in self._columns:
-            atoms = np.array([atom])
-            if self._batch > 1:
-                ranking = np.where(self._fetched, -np.inf, promise)
-                ranking[atom] = np.inf
-                count = min(self._batch, len(ranking))
-                atoms = np.argpartition(-ranking, count - 1)[:count]
-                atoms = np.union1d(atoms[ranking[atoms] > -np.inf], [atom])
+            atoms = np.array([atom]) if self._sketch is None else self._batch(atom, promise)
             if (len(self._columns) + len(atoms)) * len(self._fetched) > MAX_STORED_ENTRIES // 10:
                 self._columns.clear()
             self._fetched[atoms] = True
             self._columns.update(zip(atoms.tolist(), self._problem._columns(atoms), strict=True))
         return self._columns[atom]
+
+    def _batch(self, atom: int, promise: FloatArray) -> IntArray:
+        """Return `atom` and promising others. Of atoms that are alike, one is likely to enter."""
+        assert self._sketch is not None
+        ranking = np.where(self._fetched, -np.inf, promise)
+        ranking[atom] = -np.inf
+        count = min(_SHORTLIST, len(ranking))
+        top = np.argpartition(-ranking, count - 1)[:count]
+        top = top[ranking[top] > -np.inf]
+        atoms = np.append(atom, top[np.argsort(-ranking[top])])
+        sketch = self._sketch[:, atoms]
+        sketch = sketch / (np.linalg.norm(sketch, axis=0) + 1e-300)
+        rivals = np.triu(np.abs(sketch.T @ sketch) > _ALIKE, 1).sum(axis=0)
+        places = np.arange(len(atoms)) + _SETBACK * rivals
+        return np.sort(atoms[np.argsort(places, kind="stable")[:_PREFETCH]])
 
 
 @dataclass(frozen=True)
@@ -71,11 +83,10 @@ class Candidate:
 
 
 class ActiveSet:
-    """Keeps A[I, I] = QR under insertion and removal, at O(k^2) a change.
+    """The active atoms I, with A[:, I] and a factorisation of A[I, I].
 
-    A need not be symmetric, which rules out Cholesky, and updated inverses drift. Rows and
-    columns are scaled first, so that atoms of very different norms lose no digits. A `ridge`
-    is added to the diagonal of the scaled matrix.
+    Rows and columns are scaled first, so that atoms of very different norms lose no digits. A
+    `ridge` is added to the diagonal of the scaled matrix.
     """
 
     def __init__(self, problem: LinearProblem, ridge: float = 0.0) -> None:
@@ -84,7 +95,8 @@ class ActiveSet:
         self._scales = problem._scales
         self.atoms: IntArray = np.empty(0, dtype=np.intp)
         self._columns = np.empty((0, problem.n_atoms))
-        self._Q = self._R = np.empty((0, 0))
+        is_gram = problem._factors is not None and problem.is_least_squares
+        self._factor = UpdatedCholesky() if is_gram else UpdatedQR()
 
     def __len__(self) -> int:
         return len(self.atoms)
@@ -94,7 +106,7 @@ class ActiveSet:
         if not len(self):
             return np.empty(0)
         scales = self._scales[self.atoms]
-        return lapack.dtrtrs(self._R, (rhs / scales) @ self._Q)[0] / scales
+        return self._factor.solve(rhs / scales) / scales
 
     def apply(self, values: FloatArray) -> FloatArray:
         """Return A[:, I] values."""
@@ -119,18 +131,10 @@ class ActiveSet:
         self.atoms = np.append(self.atoms, atom)
         scales = self._scales[self.atoms] * self._scales[atom]
         row = self._columns[: size + 1, atom] / scales
-        if size == 0:
-            self._Q, self._R = np.ones((1, 1)), row[None]
-            return
-        widened = np.empty((size, size + 1), order="F")
-        widened[:, :size] = self._R
-        widened[:, size] = (candidate.column[self.atoms] / scales)[:size] @ self._Q
-        self._Q, self._R = qr_insert(self._Q, widened, row, size, "row", check_finite=False)
+        self._factor.append(candidate.column[self.atoms] / scales, row, candidate.relative_pivot)
 
     def remove(self, position: int) -> None:
         size = len(self)
         self.atoms = np.delete(self.atoms, position)
         self._columns[position : size - 1] = self._columns[position + 1 : size]
-        if size > 1:
-            Q, R = qr_delete(self._Q, self._R, position, 1, "col", check_finite=False)
-            self._Q, self._R = qr_delete(Q, R, position, 1, "row", check_finite=False)
+        self._factor.remove(position)

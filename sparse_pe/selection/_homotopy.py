@@ -11,6 +11,7 @@ from sparse_pe.selection._problem import MAX_DENSE_ORDER, LinearProblem
 from sparse_pe.selection._results import TOLERANCE
 from sparse_pe.selection._stopping import ResidualRule
 
+_REFRESH = 8  # steps between correlations computed afresh, so that round-off cannot build up
 _TIE = 1e-13  # steps this close, relative to l1, are one breakpoint
 _NEGLIGIBLE = 1e-13  # correlations this small, relative to the first, are round-off
 # The least relative ridge that lifts every least-squares pivot clear of its round-off. It moves
@@ -53,14 +54,14 @@ class _Homotopy:
         self.l1 = float(np.abs(problem.b).max())
         self.floor = _NEGLIGIBLE * problem._scales * np.abs(problem.b / problem._scales).max()
         self.set_aside = np.zeros(problem.n_atoms, dtype=bool)
-        self.indefinite = False
+        self.indefinite, self.n_steps = False, 0
         self.seen: set[bytes] = set()  # the active sets met at this breakpoint
         self._aim()
 
     def _aim(self) -> None:
         """Find the direction, and how far l1 can fall before each atom enters or leaves."""
         self.direction = self.active.solve(self.signs)
-        slope = self.active.apply(self.direction)
+        self.slope = slope = self.active.apply(self.direction)
         # An atom reaches the bound only on the side where its correlation would end at l1 = 0.
         # Atoms in the span of the active ones end at zero, so they never enter.
         end = self.correlation - self.l1 * slope
@@ -90,7 +91,11 @@ class _Homotopy:
         if self.drops:
             self.values[self.signs * self.values < 0] = 0.0  # round-off on a tie
         self.l1 = l1
-        self.correlation = self.problem.b - self.active.apply(self.values)
+        self.n_steps += 1
+        if self.n_steps % _REFRESH:
+            self.correlation = self.correlation - step * self.slope
+        else:
+            self.correlation = self.problem.b - self.active.apply(self.values)
 
     def violation(self) -> float:
         """Return the distance from the conditions of the problem as posed, with no ridge."""

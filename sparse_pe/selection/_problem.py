@@ -232,7 +232,11 @@ class LinearProblem:
         """Return the root of |r - Delta w|^2 + |Gw|^2, or without factors the norm of c."""
         if (factors := self._factors) is None:
             return float(np.linalg.norm((self.b - values @ self._columns(atoms)) / self._scales))
-        norm = np.linalg.norm(factors.targets - factors.right[:, atoms] @ values)
+        if len(atoms) > self.n_atoms / 32:  # then one pass is quicker than gathering columns
+            fitted = factors.right @ np.bincount(atoms, values, self.n_atoms)
+        else:
+            fitted = factors.right[:, atoms] @ values
+        norm = np.linalg.norm(factors.targets - fitted)
         if factors.penalty is not None:
             norm = np.hypot(norm, np.linalg.norm(factors.penalty[:, atoms] @ values))
         return float(norm)

@@ -1,0 +1,58 @@
+"""Factorisations of a matrix that gains or loses one row and column at a time, at O(k^2)."""
+
+import numpy as np
+from scipy.linalg import blas, lapack, qr_delete, qr_insert
+
+from posfn._typing import FloatArray
+
+
+class UpdatedQR:
+    """For any matrix. Without symmetry there is no Cholesky factor, and updated inverses drift."""
+
+    def __init__(self) -> None:
+        self._Q = self._R = np.empty((0, 0))
+
+    def solve(self, rhs: FloatArray) -> FloatArray:
+        return lapack.dtrtrs(self._R, rhs @ self._Q)[0]
+
+    def append(self, column: FloatArray, row: FloatArray, pivot: float) -> None:
+        """Border the matrix. `column` and `row` both end in the new diagonal entry."""
+        size = len(row) - 1
+        if size == 0:
+            self._Q, self._R = np.ones((1, 1)), row[None]
+            return
+        widened = np.empty((size, size + 1), order="F")
+        widened[:, :size] = self._R
+        widened[:, size] = column[:size] @ self._Q
+        self._Q, self._R = qr_insert(self._Q, widened, row, size, "row", check_finite=False)
+
+    def remove(self, position: int) -> None:
+        if len(self._R) > 1:
+            Q, R = qr_delete(self._Q, self._R, position, 1, "col", check_finite=False)
+            self._Q, self._R = qr_delete(Q, R, position, 1, "row", check_finite=False)
+
+
+class UpdatedCholesky:
+    """For a Gram matrix R'R. R is packed by columns, so a new one goes on the end."""
+
+    def __init__(self) -> None:
+        self._packed, self._size = np.empty(0), 0
+
+    def solve(self, rhs: FloatArray) -> FloatArray:
+        return blas.dtpsv(self._size, self._packed, self._forward(rhs))
+
+    def _forward(self, rhs: FloatArray) -> FloatArray:
+        return blas.dtpsv(self._size, self._packed, rhs, trans=1) if self._size else rhs
+
+    def append(self, column: FloatArray, row: FloatArray, pivot: float) -> None:
+        self._packed = np.concatenate([self._packed, self._forward(column[:-1]), [np.sqrt(pivot)]])
+        self._size += 1
+
+    def remove(self, position: int) -> None:
+        size, self._size = self._size, self._size - 1
+        if size == 1:
+            self._packed = np.empty(0)
+            return
+        R = lapack.dtpttr(size, self._packed)[0]
+        R = qr_delete(np.eye(size, order="F"), R, position, 1, "col", check_finite=False)[1]
+        self._packed = lapack.dtrttp(R[:-1])[0]
