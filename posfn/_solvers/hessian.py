@@ -42,9 +42,12 @@ class _Block:
         self.pair_weights /= 2 * alpha
 
     def apply(self, v: FloatArray) -> FloatArray:
-        positive = self.basis[: self.rank]
-        mixed = self.pair_weights * ((positive * v) @ self.basis.T)
-        return np.einsum("ij,ij->j", mixed @ self.basis, positive)
+        chunks, rank = list(row_blocks(*self.basis.T.shape)), self.rank
+        mixed = self.pair_weights * sum(
+            (self.basis[:rank, points] * v[points]) @ self.basis[:, points].T for points in chunks
+        )
+        parts = (self.basis[:, points] for points in chunks)
+        return np.concatenate([np.einsum("ij,ij->j", mixed @ part, part[:rank]) for part in parts])
 
     def primal_change(self, dual_change: FloatArray) -> FloatArray:
         """Return the first-order change in Q when S changes by `dual_change`."""

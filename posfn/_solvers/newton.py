@@ -8,9 +8,9 @@ import numpy as np
 from posfn._solvers.barrier import Barrier
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.hessian import NewtonSystem
-from posfn._solvers.problem import SoSProblem, SoSSolution
+from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
 from posfn._solvers.threads import tuned_threads
-from posfn._typing import FloatArray
+from posfn._typing import FloatArray, IntArray
 
 MAX_ITER = 500
 _ALPHA_RATIO = 30.0  # between stages of the continuation
@@ -18,6 +18,7 @@ _STAGE_DECREMENT = 0.3  # a stage ends on a full step that gains less than this,
 _BARRIER_RATIO = 10.0
 _BARRIER_SHARE = 0.3  # of the tolerance, spent on the barrier
 _CENTRED = 1.0  # with a barrier, a stage ends on a gain below this share of its gap
+_COARSE_ORDER, _COARSE_SHARE, _COARSE_TOLERANCE = 60, 1.0, 1e-2
 _CG_TOLERANCE = 0.1
 _ROUND_OFF = 1e-13
 _PATIENCE = 8  # steps lost in round-off before giving up
@@ -56,55 +57,89 @@ def solve_newton(
     max_iter: int | None = None,
     start: SoSSolution | None = None,
 ) -> SoSSolution:
-    """Solve `problem` to a relative duality gap of `tol`.
+    """Solve `problem` to a relative duality gap of `tol`, from `start` if there is one.
+
+    A smooth kernel's features fall off quickly in size. Most steps are then taken on the
+    large ones alone, at a fraction of the cost, and the last few on them all.
+    """
+    limit, n_coarse = max_iter or MAX_ITER, 0
+    with tuned_threads(problem.features.size):
+        if start is None and (kept := _dominant_features(problem)) is not None:
+            linear = None if problem.linear is None else problem.linear[:, kept][:, :, kept]
+            coarse = replace(problem, features=problem.features.take(kept, axis=1), linear=linear)
+            start = _solve(coarse, max(tol, _COARSE_TOLERANCE), min(limit // 2, 40), None)
+            del coarse
+            embedding = np.eye(problem.features.shape[1])[:, kept]
+            start = replace(start, factors=[embedding @ V for V in start.factors])
+            n_coarse = start.certificate.n_iter
+            start = start if start.certificate.converged else None
+        solution = _solve(problem, tol, limit - n_coarse, start)
+    certificate = replace(solution.certificate, n_iter=solution.certificate.n_iter + n_coarse)
+    return replace(solution, certificate=certificate)
+
+
+def _dominant_features(problem: SoSProblem) -> IntArray | None:
+    """Return at most half the features, if the rest are negligible beside them and alpha."""
+    if problem.features.shape[1] < _COARSE_ORDER or problem.loss.dual_box() is not None:
+        return None
+    sizes = squared_norms(problem.features.T)
+    order = np.argsort(-sizes)
+    tails = np.cumsum(sizes[order][::-1])[::-1]
+    count = int(np.sum(tails > _COARSE_SHARE * problem.alpha / problem.natural_alpha() * tails[0]))
+    return order[:count] if 0 < count <= 0.6 * len(order) else None
+
+
+def _solve(
+    problem: SoSProblem, tol: float, max_iter: int, start: SoSSolution | None
+) -> SoSSolution:
+    """Follow the path to `problem`.
 
     Alpha falls in stages from a value where the problem is easy, or from that of `start`,
     the solution of a nearby problem. A barrier, if the loss needs one, then falls too. Any Q
     bounds the optimum from above and any u from below, so the certificate pairs the best of each.
     """
     loss = problem.loss
-    with tuned_threads(problem.features.size):
-        best_factors = [np.zeros((problem.features.shape[1], 0))] * problem.n_blocks
-        upper, lower = problem.objective(best_factors), -np.inf
-        if start is None or start.dual is None:
-            u, alpha, expected = loss.dual_start(), problem.natural_alpha(), None
-            smoothing = loss.gap_scale(upper)
+    best_factors = [np.zeros((problem.features.shape[1], 0))] * problem.n_blocks
+    upper, lower = problem.objective(best_factors), -np.inf
+    if start is None or start.dual is None:
+        u, alpha, expected = loss.dual_start(), problem.natural_alpha(), None
+        smoothing = loss.gap_scale(upper)
+    else:
+        u, alpha, expected = start.dual, start.alpha / _ALPHA_RATIO, _products(start.factors)
+        smoothing = _BARRIER_SHARE * tol * loss.gap_scale(start.certificate.objective)
+    barrier = None if loss.dual_box() is None else Barrier(loss, u, smoothing)
+    stage = replace(problem, alpha=max(alpha, problem.alpha))
+    point, best_u = _Point(u, problem.dual_matrices(u)), u
+    n_iter, n_stalled, stage_done = 0, 0, False
+    while True:
+        factors = point.factors(stage.alpha)
+        values = problem.values(factors)
+        if (objective := problem.objective(factors, values)) < upper:
+            upper, best_factors = objective, factors
+        if (bound := problem.lower_bound(point.u, point.spectrum[0])) > lower:
+            lower, best_u = bound, point.u
+        gap = problem.relative_gap(upper, lower)
+        if gap <= tol or n_iter >= max_iter or n_stalled >= _PATIENCE:
+            break
+        scale = loss.gap_scale(stage.lower_bound(point.u, point.spectrum[0]))
+        if stage_done:
+            last_stage = stage.alpha == problem.alpha
+            if barrier is not None:
+                floor = _BARRIER_SHARE * (tol if last_stage else 1.0) * loss.gap_scale(upper)
+                barrier.lower_gap(max(barrier.gap / _BARRIER_RATIO, floor))
+            ratio = _ALPHA_RATIO if barrier is None else _BARRIER_RATIO
+            lowered = max(stage.alpha / ratio, problem.alpha)
+            values = values * (stage.alpha / lowered)
+            stage = replace(problem, alpha=lowered)
+        step = _step(stage, point, values, expected, barrier)
+        point, expected, n_iter = step.point, step.expected, n_iter + 1
+        if barrier is None:
+            stage_done = step.length == 1 and step.decrease < _STAGE_DECREMENT * scale
         else:
-            u, alpha, expected = start.dual, start.alpha / _ALPHA_RATIO, _products(start.factors)
-            smoothing = _BARRIER_SHARE * tol * loss.gap_scale(start.certificate.objective)
-        barrier = None if loss.dual_box() is None else Barrier(loss, u, smoothing)
-        stage = replace(problem, alpha=max(alpha, problem.alpha))
-        point, best_u = _Point(u, problem.dual_matrices(u)), u
-        n_iter, n_stalled, stage_done = 0, 0, False
-        while True:
-            factors = point.factors(stage.alpha)
-            values = problem.values(factors)
-            if (objective := problem.objective(factors, values)) < upper:
-                upper, best_factors = objective, factors
-            if (bound := problem.lower_bound(point.u, point.spectrum[0])) > lower:
-                lower, best_u = bound, point.u
-            gap = problem.relative_gap(upper, lower)
-            if gap <= tol or n_iter >= (max_iter or MAX_ITER) or n_stalled >= _PATIENCE:
-                break
-            scale = loss.gap_scale(stage.lower_bound(point.u, point.spectrum[0]))
-            if stage_done:
-                last_stage = stage.alpha == problem.alpha
-                if barrier is not None:
-                    floor = _BARRIER_SHARE * (tol if last_stage else 1.0) * loss.gap_scale(upper)
-                    barrier.lower_gap(max(barrier.gap / _BARRIER_RATIO, floor))
-                ratio = _ALPHA_RATIO if barrier is None else _BARRIER_RATIO
-                lowered = max(stage.alpha / ratio, problem.alpha)
-                values = values * (stage.alpha / lowered)
-                stage = replace(problem, alpha=lowered)
-            step = _step(stage, point, values, expected, barrier)
-            point, expected, n_iter = step.point, step.expected, n_iter + 1
-            if barrier is None:
-                stage_done = step.length == 1 and step.decrease < _STAGE_DECREMENT * scale
-            else:
-                stage_done = step.length >= 0.5 and step.decrease < _CENTRED * barrier.gap
-            if step.length == 0 or step.decrease < _ROUND_OFF * scale:
-                n_stalled += stage.alpha == problem.alpha or step.length == 0
-                stage_done = True
+            stage_done = step.length >= 0.5 and step.decrease < _CENTRED * barrier.gap
+        if step.length == 0 or step.decrease < _ROUND_OFF * scale:
+            n_stalled += stage.alpha == problem.alpha or step.length == 0
+            stage_done = True
     certificate = Certificate(upper, gap, gap <= tol, "newton", n_iter)
     return SoSSolution(best_factors, certificate, problem.alpha, dual=best_u)
 

@@ -69,7 +69,9 @@ class SoSProblem:
 
     def values(self, factors: list[FloatArray]) -> FloatArray:
         """Return M f for Q_b = V_b V_b'."""
-        return self.apply_link(np.concatenate([squared_norms(self.features @ V) for V in factors]))
+        chunks = [self.features[rows] for rows in row_blocks(*self.features.shape)]
+        parts = [squared_norms(chunk @ V) for V in factors for chunk in chunks]
+        return self.apply_link(np.concatenate(parts))
 
     def objective(self, factors: list[FloatArray], values: FloatArray | None = None) -> float:
         total = self.constant + self.loss.value(self.values(factors) if values is None else values)

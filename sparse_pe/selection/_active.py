@@ -10,7 +10,7 @@ from sparse_pe.selection._factorization import UpdatedCholesky, UpdatedQR
 from sparse_pe.selection._problem import LinearProblem
 
 MAX_STORED_ENTRIES = 250_000_000
-_PREFETCH, _SHORTLIST, _SKETCH_ROWS = 32, 96, 100
+_PREFETCH, _SHORTLIST, _SKETCH_ROWS = 24, 96, 100
 _ALIKE, _SETBACK = 0.7, 20  # each better atom this correlated moves one down so many places
 _ROUND_OFF = 2e-14
 
