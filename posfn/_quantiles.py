@@ -4,62 +4,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from posfn._estimator import KernelEstimator, Sample, check_regression_sample
-from posfn._features import Budget, KernelFeatures
+from posfn._estimator import KernelEstimator, check_regression_sample
 from posfn._function import SoSFunction
-from posfn._length_scales import learn_length_scales
-from posfn._regression_tasks import Options, RobustRegression
-from posfn._solvers.losses import PinballLoss, pinball
-from posfn._solvers.problem import SoSProblem, row_blocks, squared_norms
-from posfn._typing import FloatArray, IntArray
+from posfn._quantile_task import QuantileTask, stack_levels
+from posfn._regression_tasks import Options
+from posfn._solvers.losses import pinball
+from posfn._solvers.problem import row_blocks
+from posfn._typing import FloatArray
 from posfn._validation import check_number, check_option, check_vector, check_weights
 
-_MANY_ROWS = 100  # from here three folds are as good a guide as five
 _NEAR_FLOOR = 0.01  # of the mean target: a lower end this close to the floor is put on it
-
-
-def _stack(basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
-    """Add up the blocks. Adding a non-negative float never lowers a sum, so levels stay ordered."""
-    return np.cumsum(np.column_stack([squared_norms(basis @ V) for V in factors]), axis=1)
-
-
-class _QuantileTask(RobustRegression):
-    budget = Budget(least=25, most=120)
-    multipliers = (1.0, 2.0)
-    needs_held_out = True
-
-    def __init__(self, sample: Sample, options: Options, levels: FloatArray) -> None:
-        super().__init__(sample, options, share=min(levels[0], 1 - levels[-1]))
-        self.levels, self.n_blocks = levels, len(levels)
-        self.n_folds = 3 if len(sample.rows) >= _MANY_ROWS else 5
-
-    def length_scales(self, X: FloatArray, rows: IntArray, seed: int) -> FloatArray:
-        # A pinball fit is noisier than a squared one, and bears long scales less well.
-        return learn_length_scales(X, self.targets[rows], self.weights[rows], seed=seed) / 2
-
-    def pose(self, features: KernelFeatures, basis: FloatArray, rows: IntArray) -> SoSProblem:
-        targets, weights = (
-            np.tile(part[rows], self.n_blocks) for part in (self.targets, self.weights)
-        )
-        loss = PinballLoss(targets, weights, np.repeat(self.levels, len(rows)))
-        running_sum = sparse.kron(
-            sparse.csc_array(np.tri(self.n_blocks)), sparse.eye_array(len(rows))
-        )
-        return SoSProblem(basis, loss, 1.0, self.n_blocks, sparse.csc_array(running_sum))
-
-    def predict(
-        self, features: KernelFeatures, basis: FloatArray, factors: list[FloatArray]
-    ) -> FloatArray:
-        return _stack(basis, factors)
-
-    def row_losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
-        residuals = self.targets[rows, None] - predictions
-        return self.weights[rows] * pinball(residuals, self.levels).mean(axis=1)
 
 
 class SoSQuantileRegressor(KernelEstimator):
@@ -152,7 +110,8 @@ class SoSQuantileRegressor(KernelEstimator):
         self._check_options("full")
         sample = check_regression_sample(self, X, y, sample_weight, groups)
         options = Options(bound=float(self.lower_bound), intercept=self.fit_intercept)
-        task = _QuantileTask(sample, options, levels)
+        task = QuantileTask(sample, options, levels)
+        task.check_size(len(sample.rows), self.n_components)
         fenced = task.targets
 
         fit = self._fit_task(task, sample)
@@ -177,7 +136,7 @@ class SoSQuantileRegressor(KernelEstimator):
         check_is_fitted(self, "functions_")
         points = validate_data(self, X, reset=False, dtype=np.float64)
         parts = [
-            _stack(self._features(points[rows]), self._factors)
+            stack_levels(self._features(points[rows]), self._factors)
             for rows in row_blocks(len(points), self._features.size)
         ]
         return self.functions_[0].offset + np.concatenate(parts)

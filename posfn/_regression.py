@@ -12,10 +12,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from posfn._estimator import KernelEstimator, check_regression_sample
 from posfn._function import SoSFunction
-from posfn._regression_tasks import TASKS, CustomRegression, HuberRegression, Options
+from posfn._regression_tasks import CustomRegression, Options, PoissonRegression, Regression
+from posfn._robust_tasks import AbsoluteRegression, HuberRegression
 from posfn._solvers.cones import CONES
 from posfn._typing import FloatArray
 from posfn._validation import check_number, check_option
+
+_TASKS: dict[str, type[Regression]] = {
+    "squared": Regression,
+    "poisson": PoissonRegression,
+    "huber": HuberRegression,
+    "absolute": AbsoluteRegression,
+}
 
 
 class SoSRegressor(RegressorMixin, KernelEstimator):
@@ -174,7 +182,7 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
         self
         """
         if not callable(self.loss):
-            check_option("loss", self.loss, TASKS)
+            check_option("loss", self.loss, _TASKS)
         check_option("cone", self.cone, CONES)
         check_option("fit_intercept", self.fit_intercept, (True, False))
         check_option("match_total", self.match_total, (True, False))
@@ -191,7 +199,7 @@ class SoSRegressor(RegressorMixin, KernelEstimator):
             self.fit_intercept,
             self.match_total,
         )
-        task = (CustomRegression if callable(self.loss) else TASKS[self.loss])(sample, options)
+        task = (CustomRegression if callable(self.loss) else _TASKS[self.loss])(sample, options)
 
         fit = self._fit_task(task, sample, cone=self.cone)
         self.function_ = SoSFunction(fit.features, fit.solution.factors[0], options.bound)
