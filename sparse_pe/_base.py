@@ -15,6 +15,7 @@ from posfn._validation import check_number, check_option
 from sparse_pe._basis import evaluate_dictionary, fit_dictionary
 from sparse_pe._matrices import Matrix
 from sparse_pe._rows import BellmanRows, Data, bellman_rows, check_data
+from sparse_pe.dictionaries._graphs import LAPLACIANS
 from sparse_pe.mdp._models import MarkovRewardProcess
 from sparse_pe.mdp._states import check_states
 from sparse_pe.mdp._transitions import Transitions
@@ -74,19 +75,26 @@ class BaseValueEstimator(BaseEstimator, ABC):
         if self._predicts_actions and getattr(data, "actions", None) is None:
             raise ValueError("Scoring action values needs Transitions with actions.")
         if isinstance(data, MarkovRewardProcess):
-            errors = self.predict(np.arange(data.n_states)) - data.value(self.discount)
+            errors = self.predict(np.arange(data.n_states)) - data.value(self._discount)
             return -float(np.average(errors**2, weights=data.weights))
         if not isinstance(data, Transitions):
             raise TypeError("data must be a MarkovRewardProcess or Transitions to be scored.")
         values, onward = self.predict(data.states), self.predict(data.next_states)
         if self._predicts_actions:
             steps = np.arange(len(data))
+            taken = max(
+                part.max() for part in (data.actions, data.next_actions) if part is not None
+            )
+            if taken >= values.shape[1]:
+                raise ValueError(
+                    f"data takes action {taken}, but the fit saw only {values.shape[1]} action(s)."
+                )
             values = values[steps, data.actions]
             greedy = data.next_actions is None
             onward = onward.max(axis=1) if greedy else onward[steps, data.next_actions]
-        returns = data.returns(self.discount, bootstrap=onward)
-        unseen = data.returns(self.discount, bootstrap=np.ones(len(data)))
-        unseen -= data.returns(self.discount)
+        returns = data.returns(self._discount, bootstrap=onward)
+        unseen = data.returns(self._discount, bootstrap=np.ones(len(data)))
+        unseen -= data.returns(self._discount)
         counted = data.weights > 0
         counted &= unseen <= max(_UNSEEN_SHARE, np.quantile(unseen[counted], 0.25)) + 1e-9
         return -float(np.average((values - returns)[counted] ** 2, weights=data.weights[counted]))
@@ -97,7 +105,7 @@ class BaseValueEstimator(BaseEstimator, ABC):
         rows = self._rows(data, policy)
         self.__dict__.pop("certificate_", None)  # a failed fit must not leave a mix of two
         self._state_shape = rows.points.shape[1:]
-        self._predicts_actions = bool(self.action_values)
+        self._predicts_actions, self._discount = bool(self.action_values), float(self.discount)
         self.dictionary_ = self._fit_dictionary(rows.points)
         # A model's states are known, so a spare row is a mistake: a transposed matrix, say.
         shape = getattr(self.dictionary_, "shape", None)
@@ -121,7 +129,7 @@ class BaseValueEstimator(BaseEstimator, ABC):
         check_number("discount", self.discount, 0, 1)
         check_number("smoothing", self.smoothing, 0)
         check_option("action_values", self.action_values, (True, False))
-        check_option("laplacian", self.laplacian, ("combinatorial", "normalized"))
+        check_option("laplacian", self.laplacian, LAPLACIANS)
         if self.smoothing and self.graph is None:
             raise ValueError("smoothing needs a graph to smooth over, but graph is None.")
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._plotting import axes_or_new
 from posfn._typing import FloatArray, IntArray
 from posfn._validation import check_count, check_vector
 from sparse_pe._basis import evaluate_dictionary
+from sparse_pe._matrices import dense
 
 __all__ = ["plot_atoms", "plot_history", "plot_values"]
 
@@ -142,6 +142,7 @@ def _n_states(domain: Any) -> int:
 
 def _terms(estimator: Any, n_states: int, action: int | None) -> tuple[IntArray, FloatArray]:
     """Return the atoms that add to the values, and a row of what each adds."""
+    estimator = getattr(estimator, "estimator_", estimator)  # LSPI keeps its fit there
     check_is_fitted(estimator, "dictionary_")
     coef = getattr(estimator, "coef_", None)
     if coef is None:
@@ -152,7 +153,7 @@ def _terms(estimator: Any, n_states: int, action: int | None) -> tuple[IntArray,
     weights = coef if action is None else coef[int(action)]
     atoms = np.flatnonzero(weights)
     columns = evaluate_dictionary(estimator.dictionary_, np.arange(n_states))[:, atoms]
-    terms = ((columns.toarray() if sparse.issparse(columns) else columns) * weights[atoms]).T
+    terms = (dense(columns) * weights[atoms]).T
     if not (used := terms.any(axis=1)).any():
         raise ValueError("estimator has no atoms to draw: its values are all zero.")
     return atoms[used], terms[used]

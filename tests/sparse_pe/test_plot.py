@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from sparse_pe import MarkovRewardProcess, ValueEstimator, domains
+from sparse_pe import LSPI, MarkovRewardProcess, ValueEstimator, domains
 from sparse_pe.plot import plot_atoms, plot_history, plot_values
 from sparse_pe.selection import OMP
 
@@ -89,3 +89,10 @@ def test_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"posfn\[plot\]"):
         plot_values([1.0])
+
+
+def test_atoms_of_lspi_are_those_of_its_estimator(ax):
+    chain = domains.chain(5)
+    lspi = LSPI(ValueEstimator(np.eye(5), discount=0.5)).fit(chain)
+    labels = plot_atoms(lspi, chain, action=1, ax=ax).get_yticklabels()
+    assert sorted(label.get_text() for label in labels) == list("01234")

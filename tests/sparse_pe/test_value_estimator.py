@@ -208,3 +208,18 @@ def test_bad_use():
         ValueEstimator(PolynomialFeatures(1), discount=0.5).fit(POINTS).predict([[0.0, 1.0]])
     with pytest.raises(ValueError, match="with actions"):
         estimator.set_params(action_values=True).fit(MDP, policy=[0, 0]).score(SWAP)
+
+
+def test_score_keeps_the_discount_of_the_fit():
+    process = MarkovRewardProcess([[1.0]], [1.0])
+    estimator = ValueEstimator(np.eye(1), discount=0.5).fit(process).set_params(discount=0.9)
+    assert estimator.score(process) == pytest.approx(0)
+    assert estimator.score(process.sample(20)) == pytest.approx(0)
+
+
+def test_score_refuses_an_action_that_the_fit_never_saw():
+    step = {"states": [0], "rewards": [1.0], "next_states": [0], "next_actions": [0]}
+    estimator = ValueEstimator(np.eye(1), discount=0.5, action_values=True)
+    estimator.fit(Transitions(actions=[0], **step))
+    with pytest.raises(ValueError, match="takes action 1"):
+        estimator.score(Transitions(actions=[1], **step))
