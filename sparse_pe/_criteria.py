@@ -61,10 +61,13 @@ class Design:
     def residuals(self, coef: FloatArray) -> FloatArray:
         return self.rewards - self.differences @ coef
 
+    def backup(self, coef: FloatArray) -> FloatArray:
+        """Return r + discount * Phi' w."""
+        return self.residuals(coef) + self.features @ coef
+
     def regression(self, coef: FloatArray) -> LinearProblem:
         """Pose the fit of the Bellman backup of `coef`, held fixed."""
-        backup = self.residuals(coef) + self.features @ coef
-        return self._pose(self.features, self.features, backup)
+        return self._pose(self.features, self.features, self.backup(coef))
 
     def problem(self, criterion: str, xi: float) -> LinearProblem:
         if criterion == "h1":

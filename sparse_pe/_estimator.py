@@ -15,14 +15,9 @@ from sparse_pe._criteria import CRITERIA, Design
 from sparse_pe._matrices import Matrix
 from sparse_pe._rows import BellmanRows, Data
 from sparse_pe._schemes import Iteration, Scheme
-from sparse_pe.selection._base import Selector
+from sparse_pe.selection._base import Selector, check_selector
 from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._results import Selection
-
-
-def check_selector(selector: Any) -> None:
-    if selector is not None and (isinstance(selector, type) or not hasattr(selector, "solve")):
-        raise ValueError(f"selector must be None or a selector such as OMP(12); got {selector!r}.")
 
 
 class ValueEstimator(BaseValueEstimator):

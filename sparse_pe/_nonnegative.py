@@ -155,7 +155,7 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
 
         def step(targets: FloatArray, _: float) -> tuple[FloatArray, Certificate, FloatArray]:
             coef, certificate = program.solve(design.features.T @ targets, self.tol)
-            return coef, certificate, design.residuals(coef) + design.features @ coef
+            return coef, certificate, design.backup(coef)
 
         if self.criterion == "br":
             coef, certificate = program.solve(problem.b, self.tol)
@@ -166,7 +166,7 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
                 free = np.linalg.lstsq(lstd.matrix(), lstd.b, rcond=None)[0]
                 if (table @ free).min() >= self._bound:
                     guess = free
-            start = design.residuals(guess) + design.features @ guess
+            start = design.backup(guess)
             coef, certificate, _ = find_fixed_point(
                 step, start, discount=self.discount, tol=self.tol, max_iter=self.max_iter
             )

@@ -17,11 +17,10 @@ from posfn._typing import FloatArray, IntArray
 from posfn._validation import check_count, check_number, check_option
 from sparse_pe._bounded import BoundedValueEstimator
 from sparse_pe._criteria import Design
-from sparse_pe._estimator import check_selector
 from sparse_pe._matrices import Matrix, dense
 from sparse_pe._rows import BellmanRows
 from sparse_pe._sos_problems import SoSBellman
-from sparse_pe.selection._base import Selector
+from sparse_pe.selection._base import Selector, check_selector
 
 _MAX_CONE_POINTS = 300
 

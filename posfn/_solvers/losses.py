@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import cvxpy as cp
 import numpy as np
 
-from posfn._typing import FloatArray, IntArray
+from posfn._typing import FloatArray
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,6 @@ class Loss(ABC):
         """Return the loss of z / unit, over size and the mean weight, up to a constant."""
         weights = self.weights / self.weights.mean()
         return replace(self, targets=self.targets / self.unit(), weights=weights)
-
-    def take(self, rows: IntArray) -> Self:
-        return replace(self, targets=self.targets[rows], weights=self.weights[rows])
 
 
 @dataclass(frozen=True)
@@ -155,9 +152,6 @@ class PinballLoss(Loss):
 
     def dual_box(self) -> tuple[FloatArray, FloatArray]:
         return self.weights * (self.levels - 1), self.weights * self.levels
-
-    def take(self, rows: IntArray) -> Self:
-        return replace(super().take(rows), levels=self.levels[rows])
 
 
 def pinball(residuals: FloatArray, levels: FloatArray) -> FloatArray:

@@ -1,5 +1,6 @@
 """What graph dictionaries share: a table of atoms, read at integer or continuous states."""
 
+from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +17,14 @@ from sparse_pe.mdp._states import check_states
 MAX_FEATURE_ENTRIES = 400_000_000
 
 
-class GraphDictionary(TransformerMixin, BaseEstimator):
+class GraphDictionary(TransformerMixin, BaseEstimator, ABC):
     """A transformer whose features are functions on the vertices of a graph."""
 
     graph: Any
 
+    @abstractmethod
     def _build(self, W: sparse.csr_array) -> FloatArray:
-        raise NotImplementedError
+        """Return the atoms of the checked weights, one row a vertex."""
 
     def fit(self, states: Any = None, y: Any = None) -> Self:
         """Compute the atoms, which depend on the graph alone.

@@ -18,6 +18,11 @@ def check_problem(problem: object) -> None:
         )
 
 
+def check_selector(selector: object) -> None:
+    if selector is not None and (isinstance(selector, type) or not hasattr(selector, "solve")):
+        raise ValueError(f"selector must be None or a selector such as OMP(12); got {selector!r}.")
+
+
 def loop_size(problem: LinearProblem) -> int:
     """Return the number of entries that a pass over the dictionary reads."""
     return problem.n_atoms**2 if problem._factors is None else problem._factors.left.size

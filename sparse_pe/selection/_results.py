@@ -10,7 +10,7 @@ from posfn._solvers.certificate import Certificate
 from posfn._typing import FloatArray, IntArray
 from posfn._validation import check_count, check_number, check_option, check_vector
 from sparse_pe._matrices import check_matrix, dense
-from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._problem import MAX_DENSE_ORDER, LinearProblem
 
 #: The largest violation of the optimality conditions, relative to max|b|, that passes.
 TOLERANCE = 1e-6
@@ -81,7 +81,7 @@ def certify(
     if problem._factors is not None and problem.is_least_squares:
         atoms = np.flatnonzero(coef)
         objective += problem._residual_norm(atoms, coef[atoms]) ** 2 / 2
-    elif problem.n_atoms <= 10_000 and problem.is_least_squares:
+    elif problem.n_atoms <= MAX_DENSE_ORDER and problem.is_least_squares:
         objective -= coef @ (problem.b + correlation) / 2
     else:
         objective -= coef @ correlation
