@@ -5,7 +5,10 @@ BIN := $(VENV)/bin
 # The test workers already fill the cores, so BLAS threads would only compete with them.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs examples
+
+# The targets share one environment, which two installs must not write at once.
+.NOTPARALLEL:
 
 demo: $(VENV)/.extra-plot
 	$(BIN)/python examples/quick_start.py
@@ -22,11 +25,15 @@ lint: $(VENV)/.extra-dev
 docs: $(VENV)/.extra-docs
 	$(BIN)/sphinx-build -W -E --quiet docs build/docs
 
+examples: $(VENV)/.extra-test $(VENV)/.extra-dask
+	$(ONE_THREAD) $(BIN)/python .ci/examples.py
+
 $(VENV)/.created: pyproject.toml
 	$(PYTHON) -m venv --clear $(VENV)
 	touch $@
 
-# One stamp an extra, so that each target installs only what it needs.
+# One stamp an extra, so that each target installs only what it needs. An extra names all that
+# its target imports, so the order of targets does not matter.
 $(VENV)/.extra-%: $(VENV)/.created
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@

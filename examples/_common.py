@@ -2,11 +2,13 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
 
-def parse_arguments(description: str | None) -> argparse.Namespace:
+def parse_arguments(description: str | None, **options: dict[str, Any]) -> argparse.Namespace:
+    """Parse the shared options and any others: `n_jobs={"type": int}` adds --n-jobs."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--quick", action="store_true", help="run a form that takes a few seconds")
     parser.add_argument(
@@ -16,6 +18,8 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
         metavar="DIR",
         help="where to save pictures (default: %(default)s)",
     )
+    for name, settings in options.items():
+        parser.add_argument("--" + name.replace("_", "-"), **settings)
     arguments = parser.parse_args()
     try:
         arguments.output.mkdir(parents=True, exist_ok=True)

@@ -1,10 +1,8 @@
 """Run and draw the experiments behind Figures 1 to 18 of Johns and Mahadevan (2009).
 
---n-jobs N sets the number of processes (default: one a core). --quick draws Figures 1 and 10.
+--quick draws Figures 1 and 10.
 """
 
-import argparse
-import sys
 import warnings
 from itertools import product
 from pathlib import Path
@@ -175,10 +173,8 @@ def run(number: int, atoms, graph, process: MarkovRewardProcess, output: Path) -
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument("--n-jobs", type=int, default=-1)
-    options, sys.argv[1:] = parser.parse_known_args()
-    arguments = parse_arguments(__doc__)
+    n_jobs = {"type": int, "default": -1, "help": "how many processes (default: one a core)"}
+    arguments = parse_arguments(__doc__, n_jobs=n_jobs)
 
     chain = domains.chain()
     process, graph = chain.reward_process(domains.chain_policy()), graph_from_model(chain)
@@ -190,7 +186,7 @@ def main() -> None:
     }
     states = np.arange(chain.n_states)
     atoms = {name: dictionary.fit_transform(states) for name, dictionary in dictionaries.items()}
-    tables = Parallel(1 if arguments.quick else options.n_jobs)(
+    tables = Parallel(1 if arguments.quick else arguments.n_jobs)(
         delayed(run)(number, atoms[experiment.dictionary], graph, process, arguments.output)
         for number, experiment in EXPERIMENTS.items()
         if not arguments.quick or number in (1, 10)
