@@ -125,7 +125,13 @@ class KernelEstimator(BaseEstimator):
                 solver=solver,
                 budget=task.budget,
             )
-            check_sos_size(shape, solver, n_rows=len(X) * task.n_blocks, order=features.size)
+            check_sos_size(
+                shape,
+                solver,
+                n_rows=len(X) * task.n_blocks,
+                order=features.size,
+                least_squares=task.is_least_squares,
+            )
             return features, shape, atoms
 
         named = isinstance(self.kernel, str)

@@ -24,7 +24,7 @@ _AMPLITUDE = 0.2  # of the kernel beside the intercept's 1, so that a constant i
 # Held-out rows say nothing of a square that balloons outside them. A fit that passes this
 # multiple of the largest target, near the data, runs away.
 _CEILING = 1.8
-_PROBES = 1_500
+_PROBES, _PROBE_ENTRIES = 1_500, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,8 @@ class Search:
 
 def _probes(X: FloatArray, seed: int) -> FloatArray:
     """Return points in a box of twice the range of X, many of them on its faces and corners."""
-    unit = np.random.default_rng(seed).uniform(-0.8, 1.8, (_PROBES, X.shape[1]))
+    count = min(_PROBES, max(_PROBE_ENTRIES // X.shape[1], len(X)))
+    unit = np.random.default_rng(seed).uniform(-0.8, 1.8, (count, X.shape[1]))
     return X.min(axis=0) + np.ptp(X, axis=0) * np.clip(unit, -0.5, 1.5)
 
 

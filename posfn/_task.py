@@ -27,6 +27,7 @@ class Task(ABC):
     multipliers: tuple[float, ...] = (1.0, 0.5, 2.0)  #: of the scales, in order of preference
     budget: Budget | None = None
     n_folds: int | None = 5  #: None is approximate leave-one-out, for squared loss
+    is_least_squares = False  #: with no other term or constraint, so that NNLS applies
     needs_held_out = False  #: cross-validate even when nothing is left to tune
 
     @abstractmethod

@@ -10,6 +10,8 @@ from sklearn.base import clone
 from sparse_pe._matrices import Matrix, check_matrix
 
 MAX_DENSE_ENTRIES = 200_000_000
+_MAX_OUTPUT_ENTRIES = 2 * MAX_DENSE_ENTRIES  # a transition has two states
+_FEW_STATES = 100  # not worth a trial transform
 
 
 def fit_dictionary(dictionary: Any, points: NDArray[Any]) -> Any:
@@ -26,6 +28,15 @@ def fit_dictionary(dictionary: Any, points: NDArray[Any]) -> Any:
 
 def evaluate_dictionary(dictionary: Any, states: NDArray[Any]) -> Matrix:
     """Return the features of checked states, one row each."""
+    if len(states) > _FEW_STATES:
+        # Only its output tells how wide a transformer is, and whether it is dense.
+        first = evaluate_dictionary(dictionary, states[:1])
+        if not sparse.issparse(first) and len(states) * first.shape[1] > _MAX_OUTPUT_ENTRIES:
+            raise ValueError(
+                f"{len(states):,} states with {first.shape[1]:,} dense atoms are too large for "
+                f"memory (limit {_MAX_OUTPUT_ENTRIES:,} entries). Use a sparse dictionary, fewer "
+                "atoms, or fewer states at a time."
+            )
     if hasattr(dictionary, "transform"):
         features = dictionary.transform(states.reshape(len(states), -1))
         return check_matrix("the output of dictionary", features, "csr")

@@ -4,7 +4,7 @@ from posfn._solvers.backend import check_solver
 from posfn._solvers.cones import Cone
 from posfn._solvers.conic import solve_conic
 from posfn._solvers.newton import solve_newton
-from posfn._solvers.nnls import is_least_squares, solve_nnls
+from posfn._solvers.nnls import check_nnls_size, is_least_squares, solve_nnls
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.total import solve_with_total
 
@@ -19,9 +19,14 @@ def check_sos_solver(solver: object, cone: str) -> str:
     return "newton" if name == "auto" and cone == "full" else name
 
 
-def check_sos_size(cone: Cone, solver: str, *, n_rows: int, order: int) -> None:
-    """Refuse a job that would go to CVXPY and not fit, before any tuning."""
-    if solver != "newton" and not (solver == "auto" and cone.is_orthant):
+def check_sos_size(
+    cone: Cone, solver: str, *, n_rows: int, order: int, least_squares: bool = True
+) -> None:
+    """Refuse a job that would go to NNLS or CVXPY and not fit, before any tuning."""
+    if solver == "auto" and cone.is_orthant and least_squares:
+        assert cone.atoms is not None
+        check_nnls_size(n_rows, len(cone.atoms))
+    elif solver != "newton":
         cone.check_size(solver, n_rows=n_rows, order=order)
 
 

@@ -18,15 +18,19 @@ def is_least_squares(problem: SoSProblem) -> bool:
     return plain and type(problem.loss) is SquaredLoss
 
 
+def check_nnls_size(n_rows: int, n_atoms: int) -> None:
+    if (n_rows + n_atoms) * n_atoms > _MAX_ENTRIES:
+        raise ValueError(
+            f"The diagonal cone on {n_rows:,} rows and {n_atoms:,} atoms is too large for memory "
+            f"(limit {_MAX_ENTRIES:,} entries). Use cone='full', or a smaller n_components."
+        )
+
+
 def solve_nnls(problem: SoSProblem, cone: Cone, *, tol: float) -> SoSSolution:
     """Minimise over a >= 0, and certify by the optimality conditions."""
     atoms, loss = cone.atoms, problem.loss
     assert atoms is not None
-    if (len(loss.targets) + len(atoms)) * len(atoms) > _MAX_ENTRIES:
-        raise ValueError(
-            f"The diagonal cone on {len(loss.targets):,} rows and {len(atoms):,} atoms is too "
-            "large for memory. Use cone='full', or a smaller n_components."
-        )
+    check_nnls_size(len(loss.targets), len(atoms))
     with tuned_threads(problem.features.size):
         root = np.sqrt(loss.weights)
         fit = root[:, None] * problem.apply_link((problem.features @ atoms.T) ** 2)

@@ -11,12 +11,20 @@ from posfn._solvers.backend import check_solver
 from posfn._solvers.certificate import Certificate, warn_unless_converged
 from posfn._solvers.threads import tuned_threads
 from posfn._validation import check_vector
-from sparse_pe.selection._active import check_capacity
+from sparse_pe.selection._active import MAX_STORED_ENTRIES, check_capacity
 from sparse_pe.selection._base import Selector, loop_size
 from sparse_pe.selection._homotopy import Trace, follow_path
 from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._programs import LassoProgram
 from sparse_pe.selection._results import Selection, SolutionPath, certify
+
+
+def _check_path_size(n_points: int, n_atoms: int) -> None:
+    if n_points * n_atoms > MAX_STORED_ENTRIES:
+        raise ValueError(
+            f"A path of {n_points:,} points on {n_atoms:,} atoms is too large for memory (limit "
+            f"{MAX_STORED_ENTRIES:,} entries). Use fewer l1s, stop sooner, or call solve."
+        )
 
 
 class _PathSelector(Selector):
@@ -53,6 +61,7 @@ class _PathSelector(Selector):
 
     def _homotopy_path(self, problem: LinearProblem) -> SolutionPath:
         trace, certificate = self._trace(problem)
+        _check_path_size(len(trace.l1s), problem.n_atoms)
         coefs = np.array([trace.coef(index, problem.n_atoms) for index in range(len(trace.l1s))])
         path = SolutionPath(trace.l1s, coefs, kind=self._kind)
         path.stop_reason = trace.stop_reason
@@ -163,6 +172,7 @@ class Lasso(_PathSelector):
         if l1s is None:
             l1s = np.linspace(max(np.abs(problem.b).max(), self.l1), self.l1, 20)
         penalties = np.sort(check_vector("l1s", l1s))[::-1]
+        _check_path_size(len(penalties), problem.n_atoms)
         if penalties[-1] < 0:
             raise ValueError(f"l1s must not be negative; the least is {penalties[-1]:g}.")
         if self._uses_homotopy():
