@@ -31,7 +31,8 @@ from posfn._validation import (
     check_weights,
 )
 
-_TUNING_ROWS = 3_000
+# The most rows that tuning uses: in folds, and by leave-one-out for the kernel and for alpha.
+_FOLD_ROWS, _KERNEL_ROWS, _ALPHA_ROWS = 3_000, 1_500, 10_000
 _TUNING_ATOMS = 200
 _FOLDS = 5
 
@@ -140,8 +141,7 @@ class KernelEstimator(BaseEstimator):
             if solver != "newton" or self.n_components != "auto":
                 # Refuse a job that is too large now, not after the search.
                 prepare(kernel_of(task.families[0], feature_spreads(X)) if named else self.kernel)
-            search = self._search(task, sample, cone, seed)
-            kernel, trial = self._tune(search, X, rows)
+            search, kernel, trial = self._tune(task, sample, cone, seed)
             alpha, held_out = trial.alpha, (search.held_out_rows, trial.predictions)
         else:
             kernel, alpha = clone(self.kernel), float(self.alpha)
@@ -173,31 +173,52 @@ class KernelEstimator(BaseEstimator):
             return int(self.random_state)  # so that SoSProgram picks the same landmarks
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _tune(self, search: Search, X: FloatArray, rows: IntArray) -> tuple[Kernel, Trial]:
+    def _tune(
+        self, task: Task, sample: Sample, cone: str, seed: int
+    ) -> tuple[Search, Kernel, Trial]:
+        rows, leave_one_out = sample.rows, self._leaves_one_out(task, sample, cone)
+        most = _ALPHA_ROWS if leave_one_out else _FOLD_ROWS
+        search = self._search(task, sample, cone, seed, most)
         if not isinstance(self.kernel, str):
             self._report("tuning alpha")
-            return clone(self.kernel), search.best_trial(self.kernel)
+            return search, clone(self.kernel), search.best_trial(self.kernel)
+
         self._report("learning length scales")
-        task = search.task
-        return choose_kernel(
-            replace(search, largest_target=task.largest_target(rows)),
+        search = replace(search, largest_target=task.largest_target(rows))
+        # A kernel can be chosen on few rows, but the best alpha depends on how many there are.
+        narrow, multipliers = search, task.multipliers
+        if leave_one_out and len(rows) > _KERNEL_ROWS:
+            narrow = self._search(task, sample, cone, seed, _KERNEL_ROWS)
+            narrow = replace(narrow, largest_target=search.largest_target)
+            multipliers = tuple(sorted(multipliers))  # the rest of the rows favour shorter scales
+        kernel, trial = choose_kernel(
+            narrow,
             task.families if self.kernel == "auto" else (self.kernel,),
-            task.length_scales(X, rows, search.seed),
+            task.length_scales(sample.X[rows], rows, seed),
+            multipliers,
             n_jobs=self.n_jobs,
             report=self._report,
         )
+        if narrow is not search and search.alpha is None:
+            self._report(f"tuning alpha on {len(search.rows):,} rows")
+            trial = search.best_trial(kernel, near=trial.alpha)
+        return search, kernel, trial
 
-    def _search(self, task: Task, sample: Sample, cone: str, seed: int) -> Search:
+    def _leaves_one_out(self, task: Task, sample: Sample, cone: str) -> bool:
+        by_default = self.cv is None and sample.groups is None
+        return by_default and task.n_folds is None and cone == "full"
+
+    def _search(self, task: Task, sample: Sample, cone: str, seed: int, most_rows: int) -> Search:
         rows = sample.rows
-        if len(rows) > _TUNING_ROWS:
-            rows = np.sort(np.random.default_rng(seed).choice(rows, _TUNING_ROWS, replace=False))
+        if len(rows) > most_rows:
+            rows = np.sort(np.random.default_rng(seed).choice(rows, most_rows, replace=False))
         on_atoms = cone != "full"
         splits: list[Split] | None
         if len(rows) == 1:  # nothing can be held out, so fit the row
             splits = [(np.arange(1), np.arange(1))]
         elif self.cv is not None or sample.groups is not None:
             splits = self._user_splits(sample, rows)
-        elif task.n_folds is None and not on_atoms:
+        elif self._leaves_one_out(task, sample, cone):
             splits = None
         else:
             n_folds = min(task.n_folds or _FOLDS, len(rows))

@@ -41,8 +41,8 @@ class Search:
     seed: int
     largest_target: float | None = None  #: None lets a fit grow freely outside the data
 
-    def best_trial(self, kernel: Kernel) -> Trial:
-        """Return the chosen alpha for `kernel`."""
+    def best_trial(self, kernel: Kernel, near: float | None = None) -> Trial:
+        """Return the chosen alpha for `kernel`, on a path from just above `near` if given."""
         features, landmarks = fit_features(
             kernel,
             self.X,
@@ -55,9 +55,8 @@ class Search:
         whole = self.task.pose(features, basis, self.rows)
         # Solves with a barrier are slow and rough, so their path is coarser and ends sooner.
         coarse = whole.loss.dual_box() is not None
-        alphas = (
-            falling_alphas(whole.natural_alpha(), coarse) if self.alpha is None else [self.alpha]
-        )
+        first = whole.natural_alpha() if near is None else near
+        alphas = falling_alphas(first, coarse) if self.alpha is None else [self.alpha]
         if self.splits is None:
             path = _leave_one_out_path(whole, alphas)
         else:
@@ -129,15 +128,14 @@ def choose_kernel(
     search: Search,
     families: tuple[str, ...],
     scales: FloatArray,
+    multipliers: tuple[float, ...],
     *,
     n_jobs: int | None,
     report: Callable[[str], None],
 ) -> tuple[Kernel, Trial]:
     """Search each family's multiplier of `scales`, doubling or halving while that gains."""
     trials: dict[str, dict[float, Trial]] = {family: {} for family in families}
-    pending = [
-        (family, multiplier) for family in families for multiplier in search.task.multipliers
-    ]
+    pending = [(family, multiplier) for family in families for multiplier in multipliers]
     chosen: dict[str, float] = {}
     while pending:
         results = Parallel(n_jobs, return_as="generator")(

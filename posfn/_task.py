@@ -24,7 +24,7 @@ class Task(ABC):
     intercept: bool = True
     n_blocks: int = 1
     families: tuple[str, ...] = ("matern",)  #: what kernel="auto" tries
-    multipliers: tuple[float, ...] = (1.0, 0.5, 2.0)  #: of the scales, in order of preference
+    multipliers: tuple[float, ...] = (1.0, 0.5)  #: of the scales, in order of preference
     budget: Budget | None = None
     n_folds: int | None = 5  #: None is approximate leave-one-out, for squared loss
     is_least_squares = False  #: with no other term or constraint, so that NNLS applies

@@ -15,6 +15,7 @@ _PATIENCE, _PLATEAU_PATIENCE = 2, 5
 # The least held-out loss is optimistic, so a larger alpha wins when it is this many standard
 # errors of the paired differences behind, or fewer.
 _ALPHA_MARGIN = 0.25
+_RUNAWAY_GAIN = 0.03
 _RUNAWAY_HANDICAP = 1.5  # on the loss of a fit that balloons outside the data
 
 
@@ -58,10 +59,12 @@ def choose_alpha(path: Iterable[Trial], coarse: bool = False) -> Trial:
     """Follow a path of falling alphas until it stops gaining, and choose among them."""
     trials: list[Trial] = []
     record, since_gain = np.inf, 0
-    least_gain, patience = (3e-3, 1) if coarse else (1e-4, _PATIENCE)
+    least_gain, patience = (3e-3, 1) if coarse else (3e-4, _PATIENCE)
     for trial in path:
         trials.append(trial)
-        if not np.isfinite(record) or trial.score < record - least_gain * abs(record):
+        # A fit that runs away is worth following only while it gains fast.
+        needed = _RUNAWAY_GAIN if trial.runs_away else least_gain
+        if not np.isfinite(record) or trial.score < record - needed * abs(record):
             record, since_gain = trial.score, 0
             continue
         since_gain += 1

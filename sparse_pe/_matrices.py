@@ -26,7 +26,9 @@ def check_matrix(name: str, matrix: Any, sparse_format: str = "csc") -> Matrix:
     is_sparse = sparse.issparse(checked)
     values = checked.data if is_sparse else checked
     with np.errstate(over="ignore", invalid="ignore"):
-        if not np.isfinite(np.sum(values @ np.ones(values.shape[-1]))) and not np.all(np.isfinite(values)):
+        if not np.isfinite(np.sum(values @ np.ones(values.shape[-1]))) and not np.all(
+            np.isfinite(values)
+        ):
             raise ValueError(f"{name} must be finite, but it contains NaN or infinity.")
     if not is_sparse:
         return checked

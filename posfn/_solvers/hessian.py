@@ -12,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
+from posfn._solvers.certificate import SolverError
 from posfn._solvers.problem import SoSProblem, row_blocks, squared_norms
 from posfn._typing import FloatArray
 
 _DENSE_ROWS = 350  # up to here, factorising the whole system beats a low-rank update
 _FEW_PRODUCTS, _MAX_PRODUCTS = (80, 300), 700
 _MAX_PRODUCT_ENTRIES = 120_000_000
+_TRACE_PROBES = 2
 _SAMPLED_ROWS = 2_000
 # Products smaller than these, relative to the curvature, are kept as a diagonal only.
 _NEGLIGIBLE_IN_STEP = 3.0
@@ -166,11 +168,25 @@ class NewtonSystem:
             return solution, False
         return solution, True
 
-    def inverse_diagonal(self) -> FloatArray:
-        """Approximate the diagonal of the inverse, for leave-one-out residuals."""
-        return self._approximation(
-            _NEGLIGIBLE_IN_INVERSE, _MAX_PRODUCTS, dense=True
-        ).inverse_diagonal()
+    def leverages(self) -> FloatArray:
+        """Approximate the diagonal of H times the inverse of the system."""
+        rough = self._approximation(_NEGLIGIBLE_IN_INVERSE, _MAX_PRODUCTS, dense=True)
+        inverse = rough.inverse_diagonal()
+        free = self._curvature * inverse
+        if isinstance(rough, _Dense):
+            return 1 - free
+        # The products kept as a diagonal count here as if each row had them to itself. On many
+        # rows they are mostly shared, so measure the trace, and give back what was overcounted.
+        claimed = rough.diagonal * inverse - free
+        if claimed.sum() < 0.005 * free.sum():
+            return 1 - free
+        excess = 0.0
+        for signs in np.random.default_rng(0).choice([-1.0, 1.0], (_TRACE_PROBES, len(free))):
+            probe = signs * np.sqrt(self._curvature)
+            guess = rough.solve(probe)
+            solution, _ = self._conjugate_gradients(probe, 0 * probe, rough.solve, 0.03, 25)
+            excess += probe @ (solution - guess) / _TRACE_PROBES
+        return 1 - free - np.clip(excess / claimed.sum(), 0, 1) * claimed
 
     def _approximation(self, negligible: float, most: int, *, dense: bool) -> "_Dense | _LowRank":
         n_rows, n_points = len(self._curvature), len(self._problem.features)
@@ -236,7 +252,7 @@ def _cholesky(matrix: FloatArray) -> FloatArray:
         factor, info = lapack.dpotrf(shifted.T, lower=True)
         if info == 0:
             return factor
-    raise np.linalg.LinAlgError("the Newton system is not finite")
+    raise SolverError("solver 'newton' met a system that is not finite. Rescale X and y.")
 
 
 class _Dense:
@@ -254,7 +270,7 @@ class _LowRank:
     """The inverse of diag(d) + P'P, by the Woodbury identity. Overwrites P."""
 
     def __init__(self, diagonal: FloatArray, products: FloatArray) -> None:
-        self._scale = 1 / np.sqrt(diagonal)
+        self.diagonal, self._scale = diagonal, 1 / np.sqrt(diagonal)
         products *= self._scale
         self._products = products if len(products) else np.zeros((1, len(diagonal)))
         core = self._products @ self._products.T

@@ -215,7 +215,7 @@ def leverages(problem: SoSProblem, solution: SoSSolution) -> FloatArray:
     with tuned_threads(problem.features.size):
         _, curvature = problem.loss.conjugate_derivatives(u)
         system = NewtonSystem(problem, *np.linalg.eigh(problem.dual_matrices(u)), curvature)
-        return np.clip(1 - curvature * system.inverse_diagonal(), 0, 1 - 1e-12)
+        return np.clip(system.leverages(), 0, 1 - 1e-12)
 
 
 def leave_one_out_values(problem: SoSProblem, solution: SoSSolution) -> FloatArray:
