@@ -142,7 +142,8 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
                 f"needs {size:,} coefficients (limit {MAX_COEFFICIENTS:,}). Use fewer atoms, or a "
                 "sparse dictionary."
             )
-        table = sparse.block_diag([self._basis(np.arange(self.n_states_))] * rows.n_blocks, "csr")
+        block = sparse.csr_array(self._basis(np.arange(self.n_states_)))
+        table = sparse.block_diag([block] * rows.n_blocks, "csr")
         design = Design.build(rows, basis, self.discount, self.smoothing, 0.0)
         problem = (
             design.problem("br", 1)
