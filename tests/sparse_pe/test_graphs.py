@@ -28,7 +28,7 @@ def test_laplacians_follow_their_formulas(convert, scale):
 
 @pytest.mark.parametrize("kind", ["combinatorial", "normalized"])
 def test_isolated_vertices_have_zero_rows(kind):
-    W = sparse.block_diag([[[0, 1], [1, 0]], [[0]], [[3]]])
+    W = sparse.block_diag([sparse.coo_array([[0, 1], [1, 0]]), [[0]], [[3]]])
     assert_array_equal(laplacian(W, kind).toarray()[2:], 0)
 
 
