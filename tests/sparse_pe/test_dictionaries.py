@@ -93,7 +93,9 @@ def test_the_sparse_solver_misses_no_eigenvalue(build, count, kind):
 
 @pytest.mark.parametrize("length", [25, 400])
 def test_four_disjoint_paths_have_four_zero_eigenvalues(length):
-    dictionary = ProtoValueFunctions(sparse.block_diag([path(length)] * 4), 6).fit()
+    dictionary = ProtoValueFunctions(
+        sparse.block_diag([sparse.coo_array(path(length))] * 4), 6
+    ).fit()
     assert_allclose(dictionary.eigenvalues_, [0] * 4 + [2 - 2 * np.cos(np.pi / length)] * 2)
     assert_orthonormal(dictionary.atoms_)
 
