@@ -91,7 +91,7 @@ def lasso_td():
         return np.array([path.at(l1) for l1 in l1s])
 
     ours, coefs = best_of(5, homotopy)
-    for solver in ("SCS", "OSQP", "CLARABEL"):
+    for solver in ("OSQP", "SCS"):  # Clarabel has no warm start, and takes minutes
         peer, reference = best_of(1, partial(_sweep, A, b, l1s, solver))
         error = np.abs(coefs - reference).max() / np.abs(coefs).max()
         yield f"{solver}, {compare(ours, peer)}; weights differ by {error:.0e}"

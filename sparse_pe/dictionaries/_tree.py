@@ -29,17 +29,27 @@ def wavelet_tree(
         # Permuting the rows too keeps each reflection within the neighbourhood of its column.
         permuted, basis = dense(operator[order][:, order]), basis[:, order]
         factors, blocks, _ = lapack.dgeqrt(min(BLOCK, rank), permuted[:, :rank])
-        R = np.triu(factors[:rank])
+        # The next operator is RR'. LAPACK skips the zeros in R's triangular part.
+        upper = lapack.dlauum(_flush(np.triu(factors[:rank])))[0]
+        operator = upper + np.triu(upper, 1).T
         wavelets = np.empty((T.shape[0], 0))
         if rank < len(order):
-            rest = lapack.dgemqrt(factors, blocks, permuted[:, rank:], trans="T")[0]
-            R = np.hstack([R, rest[:rank]])
+            rest = _flush(lapack.dgemqrt(factors, blocks, permuted[:, rank:], trans="T")[0][:rank])
+            operator += rest @ rest.T
             last = np.eye(len(order), len(order) - rank, -rank)
             wavelets = basis @ _localise(lapack.dgemqrt(factors, blocks, last)[0])
-        basis = _flush(lapack.dgemqrt(factors, blocks, dense(basis), side="R")[0][:, :rank])
-        R = _flush(R)
-        operator = _flush(R @ R.T)
+        basis, operator = _flush(_rotate(basis, factors, blocks)), _flush(operator)
         yield basis, wavelets
+
+
+def _rotate(basis: Matrix, factors: FloatArray, blocks: FloatArray) -> FloatArray:
+    """Return basis @ Q, for the thin Q of a blocked QR factorisation."""
+    rank = factors.shape[1]
+    if not sparse.issparse(basis):
+        return lapack.dgemqrt(factors, blocks, basis, side="R")[0][:, :rank]
+    # Forming Q takes a third of the work of applying it to the first level's identity.
+    scalars = blocks[np.arange(rank) % len(blocks), np.arange(rank)]
+    return basis @ lapack.dorgqr(factors, scalars, lwork=BLOCK * rank)[0]
 
 
 def _pivots(operator: Matrix, precision: float) -> tuple[IntArray, int]:
