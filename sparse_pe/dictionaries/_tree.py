@@ -3,13 +3,15 @@
 LAPACK's pivoted QR spends half its work in matrix-vector products, and cannot stop early. The
 pivoted Cholesky factorisation of the Gram matrix picks the same columns and stops at the
 precision, after which a blocked QR without pivoting gives an orthonormal basis of them.
+
+Dense products go through SciPy's BLAS, since NumPy's idle threads would slow its LAPACK down.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from posfn._typing import FloatArray, IntArray
 from sparse_pe._matrices import Matrix, dense
@@ -30,15 +32,16 @@ def wavelet_tree(
         permuted, basis = dense(operator[order][:, order]), basis[:, order]
         factors, blocks, _ = lapack.dgeqrt(min(BLOCK, rank), permuted[:, :rank])
         # The next operator is RR'. LAPACK skips the zeros in R's triangular part.
-        upper = lapack.dlauum(_flush(np.triu(factors[:rank])))[0]
-        operator = upper + np.triu(upper, 1).T
+        upper = lapack.dlauum(_flush(np.tril(factors[:rank].T)).T, overwrite_c=1)[0]
         wavelets = np.empty((T.shape[0], 0))
         if rank < len(order):
             rest = _flush(lapack.dgemqrt(factors, blocks, permuted[:, rank:], trans="T")[0][:rank])
-            operator += rest @ rest.T
-            last = np.eye(len(order), len(order) - rank, -rank)
-            wavelets = basis @ _localise(lapack.dgemqrt(factors, blocks, last)[0])
-        basis, operator = _flush(_rotate(basis, factors, blocks)), _flush(operator)
+            upper = blas.dsyrk(1.0, rest, beta=1.0, c=upper, overwrite_c=1)
+            last = np.eye(len(order), len(order) - rank, -rank, order="F")
+            local = _localise(lapack.dgemqrt(factors, blocks, last, overwrite_c=1)[0])
+            wavelets = basis @ local if sparse.issparse(basis) else blas.dgemm(1.0, basis, local)
+        operator = _flush(upper) + np.tril(upper.T, -1)
+        basis = _flush(_rotate(basis, factors, blocks))
         yield basis, wavelets
 
 
@@ -46,7 +49,7 @@ def _rotate(basis: Matrix, factors: FloatArray, blocks: FloatArray) -> FloatArra
     """Return basis @ Q, for the thin Q of a blocked QR factorisation."""
     rank = factors.shape[1]
     if not sparse.issparse(basis):
-        return lapack.dgemqrt(factors, blocks, basis, side="R")[0][:, :rank]
+        return lapack.dgemqrt(factors, blocks, basis, side="R", overwrite_c=1)[0][:, :rank]
     # Forming Q takes a third of the work of applying it to the first level's identity.
     scalars = blocks[np.arange(rank) % len(blocks), np.arange(rank)]
     return basis @ lapack.dorgqr(factors, scalars, lwork=BLOCK * rank)[0]
@@ -58,8 +61,9 @@ def _pivots(operator: Matrix, precision: float) -> tuple[IntArray, int]:
         R, order = linalg.qr(dense(operator), mode="r", pivoting=True)
         rank = np.count_nonzero(np.abs(R.diagonal()) > precision)
     else:
-        gram = dense(operator.T @ operator)
-        _, pivots, rank, _ = lapack.dpstrf(gram.T, tol=precision**2, lower=1, overwrite_a=1)
+        is_sparse = sparse.issparse(operator)
+        gram = dense(operator @ operator).T if is_sparse else blas.dsyrk(1.0, operator.T, lower=1)
+        _, pivots, rank, _ = lapack.dpstrf(gram, tol=precision**2, lower=1, overwrite_a=1)
         order = pivots - 1
     return order, max(int(rank), 1)
 
@@ -72,8 +76,8 @@ def _localise(complement: FloatArray) -> FloatArray:
     """
     size, count = complement.shape
     complement = _flush(complement)
-    projection = complement @ complement.T
-    factor, pivots, _, _ = lapack.dpstrf(projection.T, tol=0.5 / size, lower=1, overwrite_a=1)
+    projection = blas.dsyrk(1.0, complement, lower=1)
+    factor, pivots, _, _ = lapack.dpstrf(projection, tol=0.5 / size, lower=1, overwrite_a=1)
     return _flush(np.tril(factor[:, :count])[np.argsort(pivots)])
 
 
