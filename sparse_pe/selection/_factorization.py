@@ -45,7 +45,11 @@ class UpdatedCholesky:
         return blas.dtpsv(self._size, self._packed, rhs, trans=1) if self._size else rhs
 
     def append(self, column: FloatArray, row: FloatArray, pivot: float) -> None:
-        self._packed = np.concatenate([self._packed, self._forward(column[:-1]), [np.sqrt(pivot)]])
+        above = self._forward(column[:-1])
+        # Only a pivot from this very column keeps R'R equal to the matrix. `pivot` comes from a
+        # full solve, whose error grows with the condition number, so it is the last resort.
+        own = column[-1] - above @ above
+        self._packed = np.concatenate([self._packed, above, [np.sqrt(own if own > 0 else pivot)]])
         self._size += 1
 
     def remove(self, position: int) -> None:
