@@ -50,6 +50,7 @@ class ColumnCache:
             atoms = np.array([atom]) if self._sketch is None else self._batch(atom, promise)
             if (len(self._columns) + len(atoms)) * len(self._fetched) > MAX_STORED_ENTRIES // 10:
                 self._columns.clear()
+                self._fetched[:] = False
             self._fetched[atoms] = True
             self._columns.update(zip(atoms.tolist(), self._problem._columns(atoms), strict=True))
         return self._columns[atom]

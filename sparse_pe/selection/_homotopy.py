@@ -113,8 +113,8 @@ class _Homotopy:
     def admit(self, atom: int) -> Candidate | None:
         """Return the atom as a candidate, or set it aside if it cannot be added."""
         candidate = self.active.examine(atom, -self.steps)
-        state = np.sort(np.append(self.active.atoms, atom)).tobytes()
-        repeats = self.steps[atom] <= _TIE * self.l1 and state in self.seen
+        tied = self.steps[atom] <= _TIE * self.l1
+        repeats = tied and np.sort(np.append(self.active.atoms, atom)).tobytes() in self.seen
         if candidate.relative_pivot > candidate.noise and not repeats:
             return candidate
         self.set_aside[atom], self.steps[atom] = True, np.inf
