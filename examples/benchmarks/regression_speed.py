@@ -93,14 +93,15 @@ def self_tuned():
     yield f"solar_large {solar:.3g} s: {solar / rain:.1f} times seattle_rain"
 
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
-    ridge = make_pipeline(
-        StandardScaler(), Nystroem(n_components=500, random_state=0), RidgeCV(np.logspace(-7, 1, 9))
-    )
-    grid = {"nystroem__gamma": np.logspace(-1.5, 0.5, 5)}
-    search = GridSearchCV(ridge, grid, cv=KFold(3, shuffle=True, random_state=0))
-    fits = SoSRegressor().fit(X, y), search.fit(X, y)
-    errors = [rmse(y_test, np.maximum(each.predict(X_test), 0)) for each in fits]
-    yield "solar_large held-out RMSE: ours {:.2f}, clipped Nystroem ridge {:.2f}".format(*errors)
+    model = SoSRegressor().fit(X, y)
+    yield f"solar_large held-out RMSE {rmse(y_test, model.predict(X_test)):.2f}"
+    for size in (len(model.function_.landmarks), 500):
+        features = Nystroem(n_components=size, random_state=0)
+        ridge = make_pipeline(StandardScaler(), features, RidgeCV(np.logspace(-7, 1, 9)))
+        grid = {"nystroem__gamma": np.logspace(-1.5, 0.5, 5)}
+        search = GridSearchCV(ridge, grid, cv=KFold(3, shuffle=True, random_state=0)).fit(X, y)
+        error = rmse(y_test, np.maximum(search.predict(X_test), 0))
+        yield f"clipped Nystroem ridge on {size} landmarks: {error:.2f}"
 
 
 if __name__ == "__main__":
