@@ -112,7 +112,8 @@ def test_samples_fit(name):
         [e[i : i + 2] for e, i in zip(edges, at, strict=True)] for at in np.ndindex(counts.shape)
     )
     expected = len(draws) * np.array([model.probability(cell) for cell in cells])
-    assert stats.chisquare(counts.ravel(), expected, sum_check=False).pvalue > 0.01
+    statistic = np.sum((counts.ravel() - expected) ** 2 / expected)
+    assert stats.chi2.sf(statistic, len(expected) - 1) > 0.01
 
 
 def test_uniform_density_holds_up_at_the_boundary():

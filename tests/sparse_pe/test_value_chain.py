@@ -121,9 +121,10 @@ def test_indirect_cycle_is_reported():
     assert_allclose(best.coef_, best.history_[np.argmin(errors)].coef)
 
 
-@pytest.mark.parametrize("name", ["FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4"])
+@pytest.mark.parametrize("name", ["FrozenLake8x8", "CliffWalking", "Taxi"])
 def test_toy_text_values_match_a_linear_solve(name):
-    env = pytest.importorskip("gymnasium").make(name)
+    gymnasium = pytest.importorskip("gymnasium")
+    env = gymnasium.make(max(key for key in gymnasium.registry if key.startswith(f"{name}-v")))
     n, n_actions = env.observation_space.n, env.action_space.n
     policy = np.random.default_rng(0).dirichlet(np.ones(n_actions), n)
     system, rewards = np.eye(n), np.zeros(n)
