@@ -18,7 +18,9 @@ _STAGE_DECREMENT = 0.3  # a stage ends on a full step that gains less than this,
 _BARRIER_RATIO = 10.0
 _BARRIER_SHARE = 0.3  # of the tolerance, spent on the barrier
 _CENTRED = 1.0  # with a barrier, a stage ends on a gain below this share of its gap
-_COARSE_ORDER, _COARSE_SHARE, _COARSE_TOLERANCE = 60, 1.0, 1e-2
+# A coarse solve pays from this many features, if it keeps at most this share of them.
+_COARSE_ORDER, _COARSE_SHARE = 60, 0.6
+_COARSE_TOLERANCE, _COARSE_STEPS = 1e-2, 40
 _CG_TOLERANCE = 0.1
 _ROUND_OFF = 1e-13
 _PATIENCE = 8  # steps lost in round-off before giving up
@@ -67,7 +69,9 @@ def solve_newton(
         if start is None and (kept := _dominant_features(problem)) is not None:
             linear = None if problem.linear is None else problem.linear[:, kept][:, :, kept]
             coarse = replace(problem, features=problem.features.take(kept, axis=1), linear=linear)
-            start = _solve(coarse, max(tol, _COARSE_TOLERANCE), min(limit // 2, 40), None)
+            start = _solve(
+                coarse, max(tol, _COARSE_TOLERANCE), min(limit // 2, _COARSE_STEPS), None
+            )
             del coarse
             embedding = np.eye(problem.features.shape[1])[:, kept]
             start = replace(start, factors=[embedding @ V for V in start.factors])
@@ -79,14 +83,14 @@ def solve_newton(
 
 
 def _dominant_features(problem: SoSProblem) -> IntArray | None:
-    """Return at most half the features, if the rest are negligible beside them and alpha."""
+    """Return the large features, if enough of the rest are negligible at this alpha."""
     if problem.features.shape[1] < _COARSE_ORDER or problem.loss.dual_box() is not None:
         return None
     sizes = squared_norms(problem.features.T)
     order = np.argsort(-sizes)
     tails = np.cumsum(sizes[order][::-1])[::-1]
-    count = int(np.sum(tails > _COARSE_SHARE * problem.alpha / problem.natural_alpha() * tails[0]))
-    return order[:count] if 0 < count <= 0.6 * len(order) else None
+    count = int(np.sum(tails > problem.alpha / problem.natural_alpha() * tails[0]))
+    return order[:count] if 0 < count <= _COARSE_SHARE * len(order) else None
 
 
 def _solve(

@@ -52,5 +52,5 @@ def solve_with_total(problem: SoSProblem, *, tol: float, max_iter: int | None) -
             multiplier = (low + high) / 2
         if not np.isfinite(multiplier):
             break
-    certificate = Certificate(upper, gap, bool(gap <= tol), "newton", n_iter)
+    certificate = Certificate(upper, gap, gap <= tol, "newton", n_iter)
     return SoSSolution(factors, certificate, problem.alpha)
