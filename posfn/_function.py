@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from posfn._base.linalg import row_blocks, squared_norms
 from posfn._base.typing import FloatArray
 from posfn._features.basis import Features
 from posfn._features.columns import Columns
-from posfn._solvers.problem import row_blocks, squared_norms
 
 
 def check_points(X: ArrayLike, features: Features, columns: Columns | None) -> FloatArray:

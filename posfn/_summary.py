@@ -9,7 +9,7 @@ from posfn._base.typing import FloatArray
 from posfn._features.columns import Column, Columns
 from posfn._shapes.spec import Shapes
 from posfn._solvers.certificate import Certificate
-from posfn._tuning.scatter import even_rows
+from posfn._tuning.folds import even_rows
 from posfn._tuning.task import Sample
 
 _ROWS, _SHUFFLED_ROWS = 256, 1_024

@@ -11,11 +11,11 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.atomic import atomic_fit
+from posfn._base.linalg import row_blocks
 from posfn._base.pickling import Stored
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_number, check_option
 from posfn._solvers.certificate import Certificate
-from posfn._solvers.problem import row_blocks
 from sparse_pe._bellman.basis import evaluate_dictionary, fit_dictionary
 from sparse_pe._bellman.pooled import certify_values, check_finite_values, spans_every_function
 from sparse_pe._bellman.rows import BellmanRows, Data, bellman_rows, check_data

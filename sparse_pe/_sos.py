@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base import limits
+from posfn._base.linalg import squared_norms
 from posfn._base.seeds import Seed, check_seed, integer_seed
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_count, check_number, check_option
@@ -17,7 +18,7 @@ from posfn._features.kernels import check_kernel, is_strictly_positive_definite
 from posfn._features.landmarks import KernelFeatures, fit_features
 from posfn._solvers.cones import CONES, Cone
 from posfn._solvers.dispatch import check_sos_solver, choose_solver
-from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
+from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import Solver
 from sparse_pe._bellman.criteria import Design
 from sparse_pe._bellman.rows import BellmanRows

@@ -1,9 +1,38 @@
-"""Factorisations of matrices that are positive definite but for round-off."""
+"""Products over many rows, and factors of matrices that are positive definite but for round-off."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import lapack
 
 from posfn._base.typing import FloatArray
+
+_BLOCK_ENTRIES = 2**18
+
+
+def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Split rows so that a block's temporaries stay in cache."""
+    step = max(_BLOCK_ENTRIES // max(n_columns, 1), 1)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def weighted_gram(features: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return F' diag(weights) F."""
+    gram = np.zeros((features.shape[1],) * 2)
+    for rows in row_blocks(*features.shape):
+        gram += (features[rows].T * weights[rows]) @ features[rows]
+    return gram
+
+
+def squared_norms(rows: FloatArray) -> FloatArray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def psd_factor(matrix: FloatArray) -> FloatArray:
+    """Return V such that VV' is the positive semidefinite matrix nearest to `matrix`."""
+    eigenvalues, eigenvectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    positive = eigenvalues > 0
+    return eigenvectors[:, positive] * np.sqrt(eigenvalues[positive])
 
 
 def cholesky(matrix: FloatArray) -> FloatArray:

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp
 
+from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.boxes import inside
 from posfn._density.tails import Floor
 from posfn._density.warps import WarpedRBF
 from posfn._features.gaussian_squares import GaussianSquares
-from posfn._solvers.problem import row_blocks
 
 _BISECTIONS = 54  # the bits of a float
 

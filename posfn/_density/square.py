@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from posfn._base.linalg import cholesky
+from posfn._base.linalg import cholesky, squared_norms
 from posfn._base.typing import FloatArray, IntArray
-from posfn._solvers.problem import squared_norms
 
 _MAX_STEPS, _TOLERANCE = 40, 5e-5  # of the Newton decrement, beside the whole weight
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel, Product
 
+from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError
 from posfn._density.warps import WarpedRBF
@@ -13,7 +14,7 @@ from posfn._features.basis import Features
 from posfn._features.gaussian_squares import Bumps
 from posfn._features.landmarks import Budget, KernelFeatures
 from posfn._solvers.losses import LogLoss
-from posfn._solvers.problem import SoSProblem, squared_norms
+from posfn._solvers.problem import SoSProblem
 from posfn._tuning.path import first_good_enough
 from posfn._tuning.search import Tuned
 from posfn._tuning.task import Plan, Sample, Task

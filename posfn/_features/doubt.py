@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
+from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
 from posfn._features.coordinates import Coordinate, evaluate
 from posfn._features.joint import Joint
-from posfn._solvers.problem import squared_norms
 
 _NEIGHBOURS = 24
 

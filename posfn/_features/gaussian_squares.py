@@ -9,8 +9,8 @@ from scipy.interpolate import PPoly
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
+from posfn._base.linalg import psd_factor, row_blocks, squared_norms
 from posfn._base.typing import FloatArray, IntArray
-from posfn._solvers.problem import psd_factor, row_blocks, squared_norms
 
 _REACH, _CELLS_PER_SCALE = 7, 8  # a bump is negligible beyond this many length scales
 # Within a cell this rule is exact to round-off, and far cheaper than the closed form of each pair.

@@ -7,11 +7,11 @@ from scipy.linalg import solve_triangular
 from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base import limits
+from posfn._base.linalg import row_blocks, squared_norms
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import blank_features
 from posfn._features.kernels import kernel_gradient
-from posfn._solvers.problem import row_blocks, squared_norms
 
 _POOL_ROWS = 3_000  # landmarks come from a sample of this size
 _FEW_ROWS, _LEAST_ON_FEW_ROWS = 400, 220  # there, landmarks are cheap

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import expit
 from sklearn.gaussian_process.kernels import Kernel
 
+from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray
 from posfn._features.basis import blank_features
 from posfn._features.columns import Columns
 from posfn._features.coordinates import Coordinate, evaluate, slopes
 from posfn._features.joint import Joint
-from posfn._solvers.problem import row_blocks
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.atomic import atomic_fit
+from posfn._base.linalg import row_blocks
 from posfn._base.seeds import Seed
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_number, check_option, check_vector, check_weights
@@ -21,7 +22,6 @@ from posfn._shapes.model import ShapedModel
 from posfn._shapes.spec import asks_for_shape, check_shaped_settings, read_shapes
 from posfn._shapes.tuning import tune_shaped
 from posfn._solvers.losses import pinball
-from posfn._solvers.problem import row_blocks
 from posfn._summary import Outline
 from posfn._tables import TableEstimator
 from posfn._tuning.scatter import Scatter, fit_scatter

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from posfn._base import limits
+from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import Features
 from posfn._features.landmarks import Budget
@@ -14,7 +15,7 @@ from posfn._regression.fence import Fenced
 from posfn._regression.noise import local_medians
 from posfn._regression.tasks import Regression, density_at_fit
 from posfn._solvers.losses import PinballLoss, pinball
-from posfn._solvers.problem import SoSProblem, squared_norms
+from posfn._solvers.problem import SoSProblem
 from posfn._tuning.scales import learn_length_scales
 from posfn._tuning.task import Plan, Sample, TablePlan
 

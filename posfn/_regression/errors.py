@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.doubt import Doubt
 from posfn._features.process import Errors, Process
@@ -14,8 +15,8 @@ from posfn._shapes.features import ShapeFeatures
 from posfn._shapes.index import Index
 from posfn._shapes.model import ShapedModel
 from posfn._solvers.penalty import penalty_curvature
-from posfn._solvers.problem import squared_norms
-from posfn._tuning.scatter import SCATTER_ROWS, even_rows
+from posfn._tuning.folds import even_rows
+from posfn._tuning.scatter import SCATTER_ROWS
 
 _LEAST_VALUE = 0.01  # of the mean fit: a square at zero has no slope, yet its rows hold it there
 # A Q of higher rank bends more ways than its one root does. Without this division of the penalty,

@@ -11,6 +11,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.atomic import atomic_fit
+from posfn._base.linalg import row_blocks, squared_norms
 from posfn._base.seeds import Seed
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
@@ -26,7 +27,6 @@ from posfn._shapes.model import ShapedModel
 from posfn._shapes.spec import asks_for_shape, check_shaped_settings, read_shapes
 from posfn._shapes.tuning import tune_shaped
 from posfn._solvers.cones import CONES
-from posfn._solvers.problem import row_blocks, squared_norms
 from posfn._summary import Outline
 from posfn._tables import TableEstimator
 from posfn._tuning.search import Tuned

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import xlogy
 
+from posfn._base.linalg import weighted_gram
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import Features
 from posfn._solvers.custom_loss import CustomLoss
 from posfn._solvers.losses import HuberLoss, LogLoss, Loss, PinballLoss, SquaredLoss
-from posfn._solvers.problem import SoSProblem, weighted_gram
+from posfn._solvers.problem import SoSProblem
 from posfn._solvers.spline_problem import Misfit
 from posfn._tuning.task import Task
 

@@ -12,8 +12,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._features.coordinates import Coordinate, evaluate
 from posfn._features.pilot import precision_for, pulled_in
 from posfn._shapes.terms import DEPTH, Steps, Terms, Warped, place_steps
-from posfn._tuning.broad import gram_with
-from posfn._tuning.evidence import update_variances
+from posfn._tuning.evidence import gram_with, update_variances
 
 # These were chosen on seven real tables; the error is flat around each.
 _COARSE, _FINE, _ALL_FINE = (1, 3), 10, 280  # steps of a shaped column, and of all of them

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel
 
+from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import Features
 from posfn._features.blocks import Aspect, find_aspects
@@ -22,7 +23,6 @@ from posfn._features.warp import fit_warp
 from posfn._shapes.growth import Growth, find_steps, start_growth
 from posfn._shapes.spec import Shapes
 from posfn._shapes.terms import Terms, Warped
-from posfn._solvers.problem import row_blocks
 from posfn._tuning.table_kernel import learn_table_kernel
 from posfn._tuning.task import Settings, TablePlan
 

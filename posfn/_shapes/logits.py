@@ -9,8 +9,7 @@ from posfn._base.typing import FloatArray
 from posfn._features.blocks import find_aspects
 from posfn._features.columns import Columns
 from posfn._features.roots import Roots
-from posfn._tuning.broad import gram_with
-from posfn._tuning.evidence import update_variances
+from posfn._tuning.evidence import gram_with, update_variances
 
 _STEPS = 8
 _LEAST_VARIANCE = 0.25  # beside that at the mean; it also holds back a perfect separation

@@ -5,24 +5,23 @@ from dataclasses import replace
 import numpy as np
 from joblib import Parallel, delayed
 
+from posfn._base.linalg import weighted_gram
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.process import EXACT_NOISE_ROWS
 from posfn._shapes.model import ShapedModel, ValueTask, build_shaped
 from posfn._shapes.region import prior_root
 from posfn._shapes.spec import Shapes
-from posfn._solvers.problem import weighted_gram
 from posfn._solvers.solver import PATH_TOLERANCE
 from posfn._solvers.spline_problem import SplineProblem
 from posfn._solvers.spline_solve import solve_spline
-from posfn._tuning.folds import FOLDS, make_splits
-from posfn._tuning.path import Trial, first_good_enough
-from posfn._tuning.scatter import even_rows
+from posfn._tuning.folds import enough_splits, even_rows, has_default_folds
+from posfn._tuning.path import Trial, choose_trial
 from posfn._tuning.search import Tuned
 from posfn._tuning.task import Plan, Sample, Settings
 
 # Of the likeliest alpha, in order of preference. Another must win by this many standard errors.
 _MULTIPLES, _MARGIN = (1.0, 20.0, 0.05), 1.5
-_ROWS, _ENOUGH_HELD_OUT = 4_000, 1_200
+_ROWS = 4_000
 _RIDGES = np.logspace(-11, 1.5, 51)  # of the largest eigenvalue that is penalised
 _FREE = 2  # the level and the slope, whose evidence is left out as in REML
 _CAUTION = 0.05  # where a few rows cannot tell, the smoother fit wins
@@ -53,13 +52,11 @@ def tune_shaped(
         likeliest = _likeliest_alpha(task, model, some)
         alphas = [likeliest * multiple for multiple in _MULTIPLES]
     rows = model.rows[some]
-    splits = make_splits(sample, rows, settings.cv, FOLDS, settings.seed)
-    is_own = settings.cv is None and sample.groups is None
-    if is_own:  # on many rows, two folds are as good a guide as five
-        splits = splits[: -(-_ENOUGH_HELD_OUT // len(splits[0][1]))]
+    splits = enough_splits(sample, rows, settings)
+    refits = not has_default_folds(sample, settings.cv)
     settings.report(f"tuning alpha on {len(splits)} split(s) of {len(rows):,} rows")
     parts = Parallel(settings.n_jobs, require="sharedmem")(
-        delayed(_held_out)(task, model, some, train, test, alphas, refits=not is_own)
+        delayed(_held_out)(task, model, some, train, test, alphas, refits=refits)
         for train, test in splits
     )
     rows = rows[np.concatenate([test for _, test in splits])]
@@ -67,8 +64,7 @@ def tune_shaped(
     for alpha, own in zip(alphas, zip(*parts, strict=True), strict=True):
         predictions = np.concatenate(own)[:, 0 if levels is None else slice(None)]
         trials.append(Trial(alpha, task.losses(rows, predictions), predictions))
-    tried = tuple(sorted(((each.alpha, each.score) for each in trials), reverse=True))
-    trial = replace(trials[first_good_enough(trials, _MARGIN)], path=tried)
+    trial = choose_trial(trials, _MARGIN)
     tuned = Tuned(kernel, trial.alpha, rows, trial, tried=((kernel, trial),))
     return tuned, replace(model, alpha=trial.alpha)
 

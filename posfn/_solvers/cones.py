@@ -8,8 +8,8 @@ import cvxpy as cp
 import numpy as np
 
 from posfn._base import limits
+from posfn._base.linalg import psd_factor, weighted_gram
 from posfn._base.typing import FloatArray
-from posfn._solvers.problem import psd_factor, weighted_gram
 
 CONES = ("full", "diagonal", "symmetrized")
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import cvxpy as cp
 import numpy as np
 
+from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
 from posfn._solvers.backend import run_cvxpy
 from posfn._solvers.cones import Cone
-from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
+from posfn._solvers.problem import SoSProblem, SoSSolution
 
 
 @dataclass(frozen=True)

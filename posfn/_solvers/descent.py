@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from posfn._base.linalg import cholesky
+from posfn._base.linalg import cholesky, squared_norms
 from posfn._base.typing import FloatArray, IntArray
 from posfn._solvers.envelope import Envelope
-from posfn._solvers.problem import SoSProblem, squared_norms
+from posfn._solvers.problem import SoSProblem
 
 _MEMORY = 12
 _MAX_UNKNOWNS, _MAX_FLOPS = 2_000, 4e9  # of one Gauss-Newton matrix for all the columns of V

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from posfn._base.linalg import cholesky
+from posfn._base.linalg import cholesky, row_blocks, squared_norms
 from posfn._base.typing import FloatArray
 from posfn._solvers.certificate import SolverError
-from posfn._solvers.problem import SoSProblem, row_blocks, squared_norms
+from posfn._solvers.problem import SoSProblem
 
 _DENSE_ROWS = 350  # up to here, factorising the whole system beats a low-rank update
 _FEW_PRODUCTS, _MAX_PRODUCTS = (80, 300), 700

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from posfn._base.linalg import cholesky
+from posfn._base.linalg import cholesky, weighted_gram
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._solvers.losses import LogLoss
-from posfn._solvers.problem import weighted_gram
 from posfn._solvers.spline_problem import SplineProblem
 
 MAX_ITER, _PATIENCE = 200, 25  # the second counts steps that fail to narrow the gap

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from posfn._base.linalg import squared_norms
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._solvers.barrier import Barrier
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 from posfn._solvers.hessian import NewtonSystem
-from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
+from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import PATH_TOLERANCE, Solver
 from posfn._solvers.spectrum import EPS, dual_spectra, entry_sizes
 from posfn._solvers.total import solve_with_total

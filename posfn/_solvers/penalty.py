@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from posfn._solvers.problem import SoSProblem, squared_norms
+from posfn._base.linalg import squared_norms
+from posfn._solvers.problem import SoSProblem
 
 PENALTIES = ("frobenius", "trace")
 # Of the squared norm beside the trace, for targets of unit size. Without it the gap would be

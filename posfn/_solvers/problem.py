@@ -1,43 +1,16 @@
 """The sum-of-squares problem that every estimator poses, and its dual."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from posfn._base.linalg import row_blocks, squared_norms, weighted_gram
 from posfn._base.typing import FloatArray
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.losses import Loss
 from posfn._solvers.spectrum import EPS, dual_spectra
-
-_BLOCK_ENTRIES = 2**18
-
-
-def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """Split rows so that a block's temporaries stay in cache."""
-    step = max(_BLOCK_ENTRIES // max(n_columns, 1), 1)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
-
-
-def weighted_gram(features: FloatArray, weights: FloatArray) -> FloatArray:
-    """Return F' diag(weights) F."""
-    gram = np.zeros((features.shape[1],) * 2)
-    for rows in row_blocks(*features.shape):
-        gram += (features[rows].T * weights[rows]) @ features[rows]
-    return gram
-
-
-def squared_norms(rows: FloatArray) -> FloatArray:
-    return np.einsum("ij,ij->i", rows, rows)
-
-
-def psd_factor(matrix: FloatArray) -> FloatArray:
-    """Return V such that VV' is the positive semidefinite matrix nearest to `matrix`."""
-    eigenvalues, eigenvectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    positive = eigenvalues > 0
-    return eigenvectors[:, positive] * np.sqrt(eigenvalues[positive])
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._features.blocks import Aspect
 from posfn._features.coordinates import Coordinate, Levels, evaluate
 from posfn._features.joint import Joint, landmark_count
-from posfn._tuning.evidence import SignDescent, joint_gradient, update_variances
+from posfn._tuning.evidence import SignDescent, gram_with, joint_gradient, update_variances
 
 # These were chosen on 21 real tables and seven small sets; the error is flat around each.
 _ROWS, _STEPS, _RIVAL_FEATURES = 3_000, 12, 300
@@ -38,11 +38,6 @@ class Inputs:
     coordinates: tuple[Coordinate, ...]
     groups: IntArray  #: of each input; a group shares a scale
     relevance: FloatArray  #: a first guess at each group's scale
-
-
-def gram_with(features: FloatArray, target: FloatArray) -> FloatArray:
-    stacked = np.column_stack([features, target.astype(features.dtype)])
-    return (stacked.T @ stacked).astype(float)
 
 
 def fit_additive(

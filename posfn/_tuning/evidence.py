@@ -23,6 +23,12 @@ class Posterior:
     noise: float
 
 
+def gram_with(features: FloatArray, target: FloatArray) -> FloatArray:
+    """Return the Gram matrix of the features with the target as a last column."""
+    stacked = np.column_stack([features, target.astype(features.dtype)])
+    return (stacked.T @ stacked).astype(float)
+
+
 def update_variances(
     gram: FloatArray,
     n_rows: int,

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
-from posfn._base.typing import IntArray
-from posfn._tuning.task import Sample
+from posfn._base.typing import FloatArray, IntArray
+from posfn._tuning.task import Sample, Settings
 
 Split = tuple[IntArray, IntArray]
 
 FOLDS = 5
+_ENOUGH_HELD_OUT = 1_200  # rows; folds beyond these are no better a guide to alpha
 
 
 def some_rows(rows: IntArray, most: int, seed: int) -> IntArray:
@@ -19,13 +20,36 @@ def some_rows(rows: IntArray, most: int, seed: int) -> IntArray:
     return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
 
 
+def even_rows(X: FloatArray, y: FloatArray, count: int) -> IntArray:
+    """Return up to `count` rows that spread over the data, whatever order it came in."""
+    keys = np.nan_to_num(np.column_stack([X, y]))
+    keys = keys / np.maximum(np.abs(keys).max(axis=0), 1e-300)
+    order = np.argsort(np.sum(keys * np.cos(np.arange(1, keys.shape[1] + 1)), axis=1))
+    return order[np.linspace(0, len(order) - 1, min(count, len(order))).astype(np.intp)]
+
+
+def has_default_folds(sample: Sample, cv: Any) -> bool:
+    """Tell whether any row may be held out alone: the user gave neither `cv` nor groups."""
+    return cv is None and sample.groups is None
+
+
 def make_splits(sample: Sample, rows: IntArray, cv: Any, n_folds: int, seed: int) -> list[Split]:
     """Return positions in `rows` to fit on and to hold out: the user's, or shuffled folds."""
     if len(rows) == 1:  # nothing can be held out, so fit the row
         return [(np.arange(1), np.arange(1))]
-    if cv is None and sample.groups is None:
+    if has_default_folds(sample, cv):
         return list(KFold(min(n_folds, len(rows)), shuffle=True, random_state=seed).split(rows))
     return _user_splits(sample, rows, FOLDS if cv is None else cv)
+
+
+def enough_splits(
+    sample: Sample, rows: IntArray, settings: Settings, most: int = FOLDS
+) -> list[Split]:
+    """Return all of the user's splits, or up to `most` default folds: fewer on many rows."""
+    splits = make_splits(sample, rows, settings.cv, FOLDS, settings.seed)
+    if not has_default_folds(sample, settings.cv):
+        return splits
+    return splits[: min(-(-_ENOUGH_HELD_OUT // len(splits[0][1])), most)]
 
 
 def _user_splits(sample: Sample, rows: IntArray, cv: Any) -> list[Split]:

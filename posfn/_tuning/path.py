@@ -37,7 +37,7 @@ class Trial:
 
 
 def first_good_enough(trials: list[Trial], margin: float) -> int:
-    """Return the first trial within `margin` standard errors of the best."""
+    """Return the index of the first trial within `margin` standard errors of the best."""
     best = min(trials, key=lambda trial: trial.score)
 
     def is_close(trial: Trial) -> bool:
@@ -47,6 +47,12 @@ def first_good_enough(trials: list[Trial], margin: float) -> int:
         return excess.mean() <= margin * excess.std() / np.sqrt(len(excess))
 
     return next(index for index, trial in enumerate(trials) if is_close(trial))
+
+
+def choose_trial(trials: list[Trial], margin: float) -> Trial:
+    """Return the first trial that is good enough, with the scores of them all as its path."""
+    path = tuple(sorted(((each.alpha, each.score) for each in trials), reverse=True))
+    return replace(trials[first_good_enough(trials, margin)], path=path)
 
 
 def falling_alphas(start: float, coarse: bool = False) -> Iterator[float]:
@@ -71,6 +77,4 @@ def choose_alpha(path: Iterable[Trial], coarse: bool = False) -> Trial:
         has_gained = first_good_enough(trials, 2.0) > 1
         if since_gain >= (patience if has_gained else _PLATEAU_PATIENCE):
             break
-    trials = [trial.handicapped() for trial in trials]
-    tried = tuple((trial.alpha, trial.score) for trial in trials)
-    return replace(trials[first_good_enough(trials, _ALPHA_MARGIN)], path=tried)
+    return choose_trial([trial.handicapped() for trial in trials], _ALPHA_MARGIN)

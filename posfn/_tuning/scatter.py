@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from posfn._base import limits
-from posfn._base.typing import FloatArray, IntArray
+from posfn._base.typing import FloatArray
 from posfn._features.blocks import find_aspects
 from posfn._features.columns import Columns
 from posfn._features.coordinates import Coordinate, evaluate, slopes
-from posfn._tuning.broad import gram_with
-from posfn._tuning.evidence import update_variances
+from posfn._tuning.evidence import gram_with, update_variances
 
 SCATTER_ROWS = 4_000
 _FEWEST_ROWS = 40  # on fewer, only the fit's own level can show
@@ -45,14 +44,6 @@ class Scatter:
 
     def __call__(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
         return self.least + np.exp(np.interp(fitted, self.knots, self.heights) + self.effects(X))
-
-
-def even_rows(X: FloatArray, y: FloatArray, count: int) -> IntArray:
-    """Return up to `count` rows that spread over the data, whatever order it came in."""
-    keys = np.nan_to_num(np.column_stack([X, y]))
-    keys = keys / np.maximum(np.abs(keys).max(axis=0), 1e-300)
-    order = np.argsort(np.sum(keys * np.cos(np.arange(1, keys.shape[1] + 1)), axis=1))
-    return order[np.linspace(0, len(order) - 1, min(count, len(order))).astype(np.intp)]
 
 
 def fit_scatter(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
+from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.landmarks import KernelFeatures, fit_features
 from posfn._features.pilot import Fit, Pilot
@@ -15,7 +16,7 @@ from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_for_tuning
 from posfn._solvers.newton import leave_one_out_values, solve_newton
 from posfn._solvers.penalty import heavy_alpha, penalised
-from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
+from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import PATH_TOLERANCE
 from posfn._tuning.folds import Split
 from posfn._tuning.path import Trial, choose_alpha, falling_alphas

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel, Matern
 
 from posfn._base.typing import FloatArray
-from posfn._tuning.folds import FOLDS, make_splits, some_rows
+from posfn._tuning.folds import FOLDS, has_default_folds, make_splits, some_rows
 from posfn._tuning.path import Trial, first_good_enough
 from posfn._tuning.search import Search, Tuned
 from posfn._tuning.task import Plan, Sample, Settings, Task
@@ -55,7 +55,7 @@ def tune_stationary(task: Task, plan: Plan, sample: Sample, settings: Settings) 
 
 def _search(task: Task, plan: Plan, sample: Sample, settings: Settings, most: int) -> Search:
     """Return a search by leave-one-out on `most` rows where that applies, or else by folds."""
-    by_default = settings.cv is None and sample.groups is None and len(sample.rows) > 1
+    by_default = has_default_folds(sample, settings.cv) and len(sample.rows) > 1
     on_atoms, n_components, seed = settings.cone != "full", settings.n_components, settings.seed
     if by_default and plan.n_folds is None and not on_atoms:
         rows, splits = some_rows(sample.rows, most, seed), None

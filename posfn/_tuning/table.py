@@ -16,10 +16,9 @@ from posfn._features.table import TableKernel
 from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_for_tuning
 from posfn._solvers.penalty import heavy_alpha, penalised
-from posfn._tuning.broad import gram_with
-from posfn._tuning.evidence import update_variances
-from posfn._tuning.folds import FOLDS, Split, make_splits
-from posfn._tuning.path import Trial, first_good_enough
+from posfn._tuning.evidence import gram_with, update_variances
+from posfn._tuning.folds import FOLDS, Split, enough_splits, has_default_folds, make_splits
+from posfn._tuning.path import Trial, choose_trial
 from posfn._tuning.search import Tuned
 from posfn._tuning.table_kernel import learn_table_kernel
 from posfn._tuning.task import Plan, Sample, Settings, Task
@@ -27,7 +26,7 @@ from posfn._tuning.task import Plan, Sample, Settings, Task
 # Of the alpha that the pilot's noise implies, in order of preference. On 21 real tables that
 # alpha itself was best, so another must win by two standard errors.
 _MULTIPLES, _MARGIN = (1.0, 5.0, 0.2), 2.0
-_ENOUGH_HELD_OUT, _MOST_FOLDS = 1_200, 2
+_MOST_FOLDS = 2  # of the default ones, unless the plan needs held-out predictions
 _FEWEST_FEATURES, _ROWS_A_FEATURE = 12, 10
 
 
@@ -57,11 +56,9 @@ def tune_table(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tu
             # The other rows would tell the pilot about the groups or times that are held out.
             search = replace(search, pilot=Pilot(kernel.terms, roots.head(EXACT_ROWS), seed))
         rows, trials = search.trials()
-    trial = trials[first_good_enough(trials, _MARGIN)]
-    tried = tuple(sorted(((each.alpha, each.score) for each in trials), reverse=True))
-    for alpha, score in tried:
+    trial = choose_trial(trials, _MARGIN)
+    for alpha, score in trial.path:
         settings.report(f"alpha {alpha:.3g}, held-out loss {score:.6g}")
-    trial = replace(trial, path=tried)
     return replace(tuned, alpha=trial.alpha, rows=rows, trial=trial, tried=((kernel, trial),))
 
 
@@ -79,7 +76,7 @@ class _Search:
 
     @property
     def has_default_folds(self) -> bool:
-        return self.settings.cv is None and self.sample.groups is None
+        return has_default_folds(self.sample, self.settings.cv)
 
     def _fit(self, train: IntArray | None = None) -> Fit:
         assert self.plan.table is not None
@@ -142,12 +139,8 @@ class _Search:
     def trials(self) -> tuple[IntArray, list[Trial]]:
         """Return the held-out rows, and a trial for each alpha, the likeliest first."""
         settings = self.settings
-        splits = self._own_splits
-        if self.has_default_folds:  # on many rows, one fold is as good a guide as five
-            most = FOLDS if self.plan.needs_held_out else _MOST_FOLDS
-            splits = splits[: min(-(-_ENOUGH_HELD_OUT // len(splits[0][1])), most)]
-        else:
-            splits = make_splits(self.sample, self.rows, settings.cv, FOLDS, settings.seed)
+        most = FOLDS if self.plan.needs_held_out else _MOST_FOLDS
+        splits = enough_splits(self.sample, self.rows, settings, most)
         alphas = self._alphas() if settings.alpha is None else [settings.alpha]
         settings.report(f"tuning alpha on {len(splits)} split(s) of {len(self.rows):,} rows")
         # Threads share the pilot's matrix, which is too large to send to a process.

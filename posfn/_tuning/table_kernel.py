@@ -14,8 +14,8 @@ from posfn._features.joint import Joint, fitting_count
 from posfn._features.pilot import EXACT_ROWS, precision_for, takes_local
 from posfn._features.roots import Roots
 from posfn._features.table import TableKernel, TableTerms
-from posfn._tuning.broad import choose_inputs, fit_additive, gram_with, learn_broad
-from posfn._tuning.evidence import update_variances
+from posfn._tuning.broad import choose_inputs, fit_additive, learn_broad
+from posfn._tuning.evidence import gram_with, update_variances
 from posfn._tuning.local import Leftover, learn_local
 
 _FINE = 3.0  # a local scale, in reciprocal deviations of its column

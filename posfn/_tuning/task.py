@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
+from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import Features
 from posfn._features.columns import Columns
 from posfn._features.landmarks import Budget
 from posfn._features.table import TableKernel
-from posfn._solvers.problem import SoSProblem, squared_norms
+from posfn._solvers.problem import SoSProblem
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from posfn._base.linalg import squared_norms
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._features.pilot import EXACT_ROWS
@@ -13,7 +14,6 @@ from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_for_tuning, choose_solver
 from posfn._solvers.penalty import penalised
-from posfn._solvers.problem import squared_norms
 from posfn._tuning.folds import FOLDS, Split, make_splits
 from posfn._tuning.path import Trial, first_good_enough
 from posfn._tuning.search import Tuned

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posfn._base.linalg import weighted_gram
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import Features
 from posfn._solvers.losses import LogLoss
-from posfn._solvers.problem import SoSProblem, weighted_gram
+from posfn._solvers.problem import SoSProblem
 from posfn._tuning.task import Task
 
 _FREE = 30.0  # the leading feature is so large that the penalty leaves the overall size alone

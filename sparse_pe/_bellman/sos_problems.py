@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 from posfn._solvers.losses import SquaredLoss
 from posfn._solvers.newton import Newton, leverages, solve_newton
-from posfn._solvers.problem import SoSProblem, SoSSolution, squared_norms
+from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import PATH_TOLERANCE, Solver
 from posfn._tuning.path import Trial, choose_alpha, falling_alphas
 from sparse_pe._bellman.fixed_point import find_fixed_point
