@@ -1,6 +1,7 @@
 """How the two regressors read their tables and targets."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -14,7 +15,7 @@ from posfn._base.validation import check_option, check_sample_weight, check_squa
 from posfn._estimator import KernelEstimator, check_groups
 from posfn._features.columns import Column, Columns
 from posfn._features.frames import RawColumn, raw_columns
-from posfn._features.schema import numeric_schema, table_schema
+from posfn._features.schema import is_from_dtype, numeric_schema, table_schema
 from posfn._features.table import TableKernel
 from posfn._function import SoSFunction
 from posfn._solvers.penalty import PENALTIES
@@ -29,13 +30,14 @@ class TableEstimator(KernelEstimator):
     categorical_features: Any
     periodic_features: Any
     penalty: str
-    # Format 1 has none of these.
+    # A model that the first release stored has none of these.
     _outline: Outline | None = None
     _target_name: str | None = None
     _top = np.inf  #: the upper bound
 
     @property
     def _may_have_shape(self) -> bool:
+        """Whether the arguments ask for a shape, as far as that shows before X is seen."""
         return False
 
     def _settings(self, cone: str = "full") -> Settings:
@@ -45,7 +47,7 @@ class TableEstimator(KernelEstimator):
     def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any, settings: Settings) -> Sample:
         raw = raw_columns(X)
         validate_data(self, X, y, skip_check_array=True)
-        self._target_name = _name_of(y)
+        self._target_name = _name_of_target(y)
         targets = _check_targets(y, len(raw[0].values))
         weights = check_sample_weight(sample_weight, len(targets))
         check_squarable("y", targets[weights > 0])
@@ -54,23 +56,18 @@ class TableEstimator(KernelEstimator):
         points = columns.encode_raw(raw, warns=weights > 0)
         sample = Sample(points, targets, weights, check_groups(groups, len(targets)), columns)
         is_learned = isinstance(settings.kernel, str | TableKernel) and settings.cone == "full"
-        # A user's own splits may keep copies apart on purpose.
         is_tuned = columns.takes_gaps or (is_learned and settings.alpha is None)
-        return (
-            merge_copies(sample)
-            if is_tuned and isinstance(settings.cv, Integral | None)
-            else sample
-        )
+        # A user's own splits may keep copies apart on purpose.
+        if is_tuned and isinstance(settings.cv, Integral | None):
+            return merge_copies(sample)
+        return sample
 
     def _columns_of(self, raw: list[RawColumn], counted: Any, settings: Settings) -> Columns:
         kernel, categorical = settings.kernel, self.categorical_features
         if isinstance(kernel, TableKernel) and kernel.columns is not None:
             return kernel.columns
         is_auto = isinstance(kernel, str) and kernel == "auto" and settings.cone == "full"
-        by_dtype = categorical is None or (
-            isinstance(categorical, str) and categorical == "from_dtype"
-        )
-        if not by_dtype or self.periodic_features is not None:
+        if not is_from_dtype(categorical) or self.periodic_features is not None:
             columns = table_schema(raw, categorical, self.periodic_features, counted)
             if is_auto:
                 return columns
@@ -84,15 +81,14 @@ class TableEstimator(KernelEstimator):
         n_timed = sum(column.holds in ("dates", "durations") for column in raw)
         # A given alpha weighs the stationary model, on any table that it has always taken.
         if settings.alpha is not None and not self._may_have_shape and n_timed in (0, len(raw)):
-            try:
-                numeric_schema(raw).encode_raw(raw)
-                return numeric_schema(raw)
-            except ValueError:
-                pass
+            with suppress(ValueError):
+                columns = numeric_schema(raw)
+                columns.encode_raw(raw)  # which refuses gaps
+                return columns
         return table_schema(raw, categorical, None, counted)
 
     def _points(self, X: Any, columns: Columns | None) -> FloatArray:
-        """Encode X for prediction. A model stored in format 1 has no `columns`."""
+        """Encode X for prediction. A model that the first release stored has no `columns`."""
         if columns is None:
             return validate_data(self, X, reset=False, dtype=np.float64)
         raw = raw_columns(X)
@@ -126,13 +122,13 @@ class TableEstimator(KernelEstimator):
         return tags
 
 
-def _name_of(y: Any) -> str | None:
+def _name_of_target(y: Any) -> str | None:
     label = getattr(y, "name", None)
     return label if isinstance(label, str) and label else None
 
 
 def _check_targets(y: Any, n_rows: int) -> FloatArray:
-    name = f"y (column {label!r})" if (label := _name_of(y)) else "y"
+    name = f"y (column {label!r})" if (label := _name_of_target(y)) else "y"
     if np.ma.isMaskedArray(y):
         y = np.ma.filled(y.astype(float), np.nan)
     targets = column_or_1d(y, warn=True)

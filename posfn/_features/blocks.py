@@ -40,8 +40,7 @@ def find_aspects(columns: Columns, X: FloatArray, y: FloatArray) -> list[Aspect]
         x = X[:, position]
         gaps = np.isnan(x)
         if column.kind == "labels":
-            blank = Levels(position, np.empty((len(column.labels) + 2, 0)))
-            aspects += _levels(blank, x, y)
+            aspects += _levels(Levels.blank(position, len(column.labels)), x, y)
             continue
         aspects += _levels(Gap(position, np.empty((2, 0))), x, y)
         for aspect in _curves(position, column, x[~gaps], n_knots):
@@ -53,7 +52,15 @@ def find_aspects(columns: Columns, X: FloatArray, y: FloatArray) -> list[Aspect]
     return aspects
 
 
-def label_order(codes: IntArray, y: FloatArray, n_levels: int) -> IntArray:
+def label_ranks(blank: Levels, x: FloatArray, y: FloatArray) -> IntArray:
+    """Return a number for each row's label, which does not depend on the labels' names."""
+    codes, ranks = blank.positions(x), np.zeros(len(blank.table), np.intp)
+    order = _label_order(codes, y, len(ranks))
+    ranks[order] = np.arange(len(order))
+    return ranks[codes]
+
+
+def _label_order(codes: IntArray, y: FloatArray, n_levels: int) -> IntArray:
     """Return the levels that occur, in an order that depends on their rows and not their names."""
     counts = np.bincount(codes, minlength=n_levels)
     by_size = np.argsort(y)  # so that the sums do not depend on the order of the rows
@@ -63,8 +70,8 @@ def label_order(codes: IntArray, y: FloatArray, n_levels: int) -> IntArray:
 
 def _levels(blank: Levels, x: FloatArray, y: FloatArray) -> list[Aspect]:
     """Give each level an indicator. One that never occurred sits at their mean, which is zero."""
-    codes = blank.positions(x) % len(blank.table)
-    order = label_order(codes, y, len(blank.table))
+    codes = blank.positions(x)
+    order = _label_order(codes, y, len(blank.table))
     if len(order) < 2:
         return []
     shares = np.bincount(codes)[order] / len(codes)

@@ -6,7 +6,7 @@ Each is linear in its `table`, so a linear map of its output is another of its k
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -76,11 +76,17 @@ class Cycle(Coordinate):
 class Levels(Coordinate):
     """A row for each label's code, then one for a gap, and last one for an unseen label."""
 
+    @classmethod
+    def blank(cls, column: int, n_labels: int) -> Self:
+        """Return the levels of a column with no outputs yet."""
+        return cls(column, np.empty((n_labels + 2, 0)))
+
     def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
         return (not derivative) * self.table[self.positions(X[:, self.column])]
 
     def positions(self, codes: FloatArray) -> IntArray:
-        return np.where(np.isnan(codes), -2, codes).astype(np.intp)
+        """Return the row of `table` for each code."""
+        return np.where(np.isnan(codes), -2, codes).astype(np.intp) % len(self.table)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,8 @@
-"""A Gaussian process with the table kernel, fitted to the roots of the targets."""
+"""The pilot: a Gaussian process with the table kernel, fitted to the square roots of the targets.
+
+Its thin features stand for every part of the kernel but the local one. That one needs a whole
+matrix, so it reaches only the first `EXACT_ROWS`, the exact rows. The rest make a prior for them.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -116,12 +120,12 @@ class Pilot:
             self._matrix *= factor
 
     def _process(self, train: IntArray | None, extra: FloatArray | None = None) -> Process:
-        kept = np.full(len(self.thin), train is None)
-        kept[train] = True
+        kept = np.zeros(len(self.thin), bool)
+        kept[slice(None) if train is None else train] = True
         groups = [group[kept[group]] for group in self._groups if kept[group].any()]
         thin = self.thin if self._prior is None else self.thin @ self._prior[1]
         thin = thin if extra is None else np.hstack([thin, extra])
-        return Process(thin, self._matrix, self._noise, groups)
+        return Process(thin, self._noise, self._matrix, groups)
 
     def fit(
         self,
@@ -158,7 +162,7 @@ class Pilot:
             neighbours = Neighbours(
                 self.terms.inputs, self.local, self._points, self._noise, excess
             )
-        left_out = fit.values - fit.residuals * errors.leverages / (1 - errors.leverages)
+        left_out = errors.left_out(fit.values, fit.residuals)
         return Doubt(factor.astype(np.float32), neighbours), left_out
 
     @cached_property

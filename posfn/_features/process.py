@@ -1,4 +1,7 @@
-"""Solve (PP' + K + D) a = t, for thin P, a short-range kernel matrix K and a diagonal D."""
+"""A Gaussian process's linear algebra: solve (PP' + K + D) a = t, and measure the errors.
+
+P is thin, with a few features a row. K is a local, short-range kernel's matrix, and D the noise.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -24,6 +27,11 @@ class Errors:
     leverages: FloatArray
     excess: FloatArray  #: each row's variance over the one that the fit assumed
 
+    def left_out(self, fitted: FloatArray, residuals: FloatArray, share: float = 1.0) -> FloatArray:
+        """Return about each row's fit had it been left out. These rows are `share` of the fit's."""
+        leverages = share * self.leverages
+        return fitted - residuals * leverages / (1 - leverages)
+
 
 class Process:
     """A Gaussian process conditioned on some rows, by preconditioned conjugate gradients.
@@ -34,11 +42,12 @@ class Process:
     def __init__(
         self,
         thin: FloatArray,
-        local: NDArray[Any] | None,
         noise: FloatArray,
-        groups: list[IntArray],
+        local: NDArray[Any] | None = None,
+        groups: list[IntArray] | None = None,
     ) -> None:
-        """Condition on the rows in `groups`, which are their neighbourhoods."""
+        """Condition on the rows in `groups`, which are their neighbourhoods, or on every row."""
+        groups = [np.arange(len(thin))] if groups is None else groups
         self._local, self._n_rows = local, len(thin)
         self._rows = np.concatenate(groups)
         self._noise, self._thin = noise[self._rows], thin[self._rows]

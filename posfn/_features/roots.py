@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from posfn._base.typing import FloatArray, IntArray
-from posfn._features.blocks import find_aspects, label_order
+from posfn._features.blocks import find_aspects, label_ranks
 from posfn._features.columns import Columns
-from posfn._features.coordinates import evaluate
+from posfn._features.coordinates import Levels, evaluate
 
 _LIGHTEST, _HEAVIEST = 1e-2, 1e2  # they shape the features and alpha, but not the final loss
 _NEIGHBOURS, _REFERENCE_ROWS = 5, 16_000
@@ -54,14 +54,11 @@ def find_roots(
     )
     keys = [weights[rows], targets[rows]]
     for position, column in enumerate(columns.each):
-        keys.append(x := X[rows, position])
+        x = X[rows, position]
         if column.kind == "labels":
-            count = len(column.labels) + 2
-            codes = np.where(np.isnan(x), -2, x).astype(np.intp) % count
-            ranks = np.zeros(count)
-            order = label_order(codes, targets[rows], count)
-            ranks[order] = np.arange(len(order))
-            keys[-1] = ranks[codes]
+            keys.append(label_ranks(Levels.blank(position, len(column.labels)), x, targets[rows]))
+        else:
+            keys.append(x)
     rows = rows[np.lexsort(keys[::-1])][np.random.default_rng(seed).permutation(len(rows))]
     X, weights = X[rows], capped(weights[rows])
     values = _tamed(columns, X, np.sqrt(np.maximum(targets[rows], 0)), tail)

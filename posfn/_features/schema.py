@@ -46,34 +46,42 @@ def numeric_schema(raw: list[RawColumn]) -> Columns:
 def table_schema(raw: list[RawColumn], categorical: Any, periodic: Any, counted: Any) -> Columns:
     """Read each column as what it is. Labels come from the rows `counted`."""
     named, periods = _categorical_positions(categorical, raw), _periods(periodic, raw)
-    columns = []
-    for position, whole in enumerate(raw):
-        column = replace(whole, values=whole.values[counted])
-        is_label = position in named or (column.is_declared and position not in periods)
-        if position in periods and (position in named or column.holds == "dates"):
-            raise ValueError(
-                f"periodic_features names {column.title}, which is categorical or holds dates. "
-                "It must be numeric; a date finds its own cycles."
+    counted_raw = [replace(column, values=column.values[counted]) for column in raw]
+    return Columns(
+        tuple(
+            _read_column(column, periods.get(position), is_named=position in named)
+            for position, column in enumerate(counted_raw)
+        )
+    )
+
+
+def _read_column(column: RawColumn, period: float | None, *, is_named: bool) -> Column:
+    """Decide one column's kind. It `is_named` if `categorical_features` names it."""
+    if period is not None:
+        _check_periodic(column, is_named=is_named)
+    elif is_named or column.is_declared or (column.holds == "labels" and _is_category(column)):
+        labels = _labels(column)
+        if not is_named and _are_identifiers(len(labels), len(column.values)):
+            warn_caller(
+                f"{column.title} looks like identifiers: it has {len(labels):,} distinct "
+                f"labels in {len(column.values):,} rows. Drop it, or name it in "
+                "categorical_features.",
+                UserWarning,
             )
-        if is_label or (
-            column.holds == "labels" and position not in periods and _is_category(column)
-        ):
-            labels = _labels(column)
-            if position not in named and _are_identifiers(len(labels), len(column.values)):
-                warn_caller(
-                    f"{column.title} looks like identifiers: it has {len(labels):,} distinct "
-                    f"labels in {len(column.values):,} rows. Drop it, or name it in "
-                    "categorical_features.",
-                    UserWarning,
-                )
-            columns.append(Column(column.name, "labels", labels))
-        elif column.holds in ("labels", "numbers"):
-            if column.holds == "labels" and as_numbers(column) is None:
-                raise ValueError(f"periodic_features names {column.title}, which holds labels.")
-            columns.append(Column(column.name, "numbers", period=periods.get(position)))
-        else:
-            columns.append(replace(_timed(column), period=periods.get(position)))
-    return Columns(tuple(columns))
+        return Column(column.name, "labels", labels)
+    if column.holds in ("labels", "numbers"):
+        return Column(column.name, "numbers", period=period)
+    return replace(_timed(column), period=period)
+
+
+def _check_periodic(column: RawColumn, *, is_named: bool) -> None:
+    if is_named or column.holds == "dates":
+        raise ValueError(
+            f"periodic_features names {column.title}, which is categorical or holds dates. "
+            "It must be numeric; a date finds its own cycles."
+        )
+    if column.holds == "labels" and as_numbers(column) is None:
+        raise ValueError(f"periodic_features names {column.title}, which holds labels.")
 
 
 def check_table_size(columns: Columns) -> None:
@@ -153,8 +161,13 @@ def column_position(argument: str, key: Any, table: Sequence[RawColumn | Column]
     )
 
 
+def is_from_dtype(categorical: Any) -> bool:
+    """Tell whether `categorical_features` leaves it to the dtypes which columns hold labels."""
+    return categorical is None or (isinstance(categorical, str) and categorical == "from_dtype")
+
+
 def _categorical_positions(categorical: Any, raw: list[RawColumn]) -> set[int]:
-    if categorical is None or (isinstance(categorical, str) and categorical == "from_dtype"):
+    if is_from_dtype(categorical):
         return set()
     if isinstance(categorical, str) or not np.iterable(categorical):
         raise ArgumentError(

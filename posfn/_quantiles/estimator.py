@@ -16,15 +16,17 @@ from posfn._base.validation import check_number, check_option, check_vector, che
 from posfn._fitting import Model, build_model, columns_for, tune
 from posfn._function import SoSFunction
 from posfn._quantiles.task import QuantileTask, check_size, plan_quantiles, stack_levels
-from posfn._regression.fence import solve_unfenced
-from posfn._regression.intervals import check_coverage, conformal_margin
+from posfn._regression.fence import Fenced, solve_unfenced
+from posfn._regression.intervals import check_coverage
 from posfn._shapes.model import ShapedModel
-from posfn._shapes.spec import asks_for_shape, check_shaped_settings, read_shapes
+from posfn._shapes.spec import Shapes, asks_for_shape, check_shaped_settings, read_shapes
 from posfn._shapes.tuning import tune_shaped
 from posfn._solvers.losses import pinball
 from posfn._summary import Outline
 from posfn._tables import TableEstimator
 from posfn._tuning.scatter import Scatter, fit_scatter
+from posfn._tuning.search import Tuned
+from posfn._tuning.task import Sample
 
 _NEAR_FLOOR = 0.01  # of the mean target: a lower end this close to the floor is put on it
 
@@ -77,7 +79,7 @@ class SoSQuantileRegressor(TableEstimator):
     (True, (1, 2))
     """
 
-    _scatter: Scatter | None = None  # format 1 has none, and its residuals are in the units of y
+    _scatter: Scatter | None = None  # the first release's residuals are in the units of y
 
     def __init__(
         self,
@@ -133,11 +135,7 @@ class SoSQuantileRegressor(TableEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Tune, solve, and keep held-out residuals. Arguments are as in `SoSRegressor.fit`."""
-        levels = check_vector("quantiles", np.atleast_1d(self.quantiles)).copy()
-        if levels.min() <= 0 or levels.max() >= 1:
-            raise ValueError(f"quantiles must lie strictly between 0 and 1; got {levels}.")
-        if np.any(np.diff(levels) <= 0):
-            raise ValueError(f"quantiles must be strictly increasing; got {levels}.")
+        levels = _check_levels(self.quantiles)
         check_number("lower_bound", self.lower_bound)
         check_option("fit_intercept", self.fit_intercept, (True, False))
         settings = self._settings()
@@ -161,21 +159,9 @@ class SoSQuantileRegressor(TableEstimator):
             tuned, model = tune_shaped(task, plan, sample, settings, shapes, levels)
         solution = solve_unfenced(model, task)
         self._record(settings, tuned, solution.certificate)
-        assert tuned.trial is not None
-        assert tuned.trial.predictions is not None
-        rows, fenced = tuned.rows, task.inner.targets
-        # A target beyond a bound cannot be covered, and must not widen the interval.
-        ceiling = np.inf if shapes is None or shapes.ceiling is None else shapes.ceiling
-        targets, held_out = np.clip(exact.targets[rows], 0, ceiling), tuned.trial.predictions
-        points, middle = sample.X[rows], held_out.mean(axis=1)
-        self._scatter = fit_scatter(sample.columns, points, middle, targets - middle)
-        self._residuals = (targets[:, None] - held_out) / self._scatter(points, middle)[:, None]
+        self._calibrate(sample, task, tuned, shapes)
         self._top = np.inf if self.upper_bound is None else float(self.upper_bound)
         self._outline = Outline.of(sample, shapes, self.n_components)
-        # A square only nears zero, so without this a target on the floor is covered by chance.
-        on_floor = np.any(fenced[rows] <= 0)
-        self._near_floor = _NEAR_FLOOR * np.maximum(fenced[rows], 0).mean() if on_floor else 0.0
-        self._residual_weights = sample.weights[rows]
         self._features, self._factors = model.features, solution.factors
         self.quantiles_ = levels
         columns = columns_for(sample, tuned)
@@ -186,6 +172,23 @@ class SoSQuantileRegressor(TableEstimator):
             for level in range(len(levels))
         ]
         return self
+
+    def _calibrate(self, sample: Sample, task: Fenced, tuned: Tuned, shapes: Shapes | None) -> None:
+        """Keep each level's held-out residuals, in units of their scatter."""
+        assert sample.columns is not None
+        assert tuned.trial is not None
+        assert tuned.trial.predictions is not None
+        rows, held_out = tuned.rows, tuned.trial.predictions
+        # A target beyond a bound cannot be covered, and must not widen the interval.
+        ceiling = np.inf if shapes is None or shapes.ceiling is None else shapes.ceiling
+        targets = np.clip(task.exact.targets[rows], 0, ceiling)
+        points, middle = sample.X[rows], held_out.mean(axis=1)
+        self._scatter = fit_scatter(sample.columns, points, middle, targets - middle)
+        self._residuals = (targets[:, None] - held_out) / self._scatter(points, middle)[:, None]
+        self._residual_weights = sample.weights[rows]
+        # A square only nears zero, so without this a target on the floor is covered by chance.
+        fenced = np.maximum(task.targets[rows], 0)
+        self._near_floor = 0.0 if fenced.all() else _NEAR_FLOOR * fenced.mean()
 
     def predict(self, X: ArrayLike) -> FloatArray:
         """Return the quantiles, of shape (n_samples, n_levels)."""
@@ -236,7 +239,7 @@ class SoSQuantileRegressor(TableEstimator):
         if coverage is None:
             low, high = 0, len(levels) - 1
         misses = np.maximum(-self._residuals[:, low], self._residuals[:, high])
-        margin: Any = conformal_margin(misses, self._residual_weights, share)
+        margin: Any = _conformal_margin(misses, self._residual_weights, share)
         if self._scatter is not None:
             margin = margin * self._scatter(points, quantiles.mean(axis=1) - floor)
         middle = (quantiles[:, low] + quantiles[:, high]) / 2
@@ -256,3 +259,21 @@ class SoSQuantileRegressor(TableEstimator):
         residuals = check_vector("y", np.asarray(y).ravel(), len(quantiles))[:, None] - quantiles
         weights = check_weights("sample_weight", sample_weight, len(quantiles))
         return -float(np.average(pinball(residuals, self.quantiles_).mean(axis=1), weights=weights))
+
+
+def _check_levels(quantiles: ArrayLike) -> FloatArray:
+    levels = check_vector("quantiles", np.atleast_1d(quantiles)).copy()
+    if levels.min() <= 0 or levels.max() >= 1:
+        raise ValueError(f"quantiles must lie strictly between 0 and 1; got {levels}.")
+    if np.any(np.diff(levels) <= 0):
+        raise ValueError(f"quantiles must be strictly increasing; got {levels}.")
+    return levels
+
+
+def _conformal_margin(misses: FloatArray, weights: FloatArray, coverage: float) -> float:
+    """Return the least margin that `coverage` of the misses are within."""
+    order = np.argsort(misses)
+    mass = np.cumsum(weights[order])
+    # One row more than the share, as split conformal prediction takes.
+    rank = np.searchsorted(mass, coverage * mass[-1] * (1 + 1 / len(mass)))
+    return float(misses[order[min(rank, len(mass) - 1)]])

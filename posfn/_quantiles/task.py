@@ -40,9 +40,8 @@ class QuantileTask(Regression):
     def linearised(self, rows: IntArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the curvature as every level moves with the median."""
         density, residuals = density_at_fit(self.targets[rows], fitted)
-        return density * np.exp(-(ndtri(self.levels) ** 2) / 2).sum() * self.weights[
-            rows
-        ], residuals
+        heights = np.exp(-(ndtri(self.levels) ** 2) / 2)  # of a normal density, over its peak
+        return density * heights.sum() * self.weights[rows], residuals
 
     def pose(self, features: Features, basis: FloatArray, rows: IntArray) -> SoSProblem:
         n_levels = len(self.levels)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -26,7 +27,7 @@ _LOOSENING = 15.0
 # has its own level and slope, only part of the control points' variance is new.
 _COLUMN_LOOSENING, _BESIDE_INDEX = 8.0, 0.5
 _ROWS_A_LOOSENING = 12
-_MOST_EXCESS = 2.0
+_MOST_EXCESS = 2.0  # of the residuals' variance, over what those of the roots imply
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,42 +76,67 @@ def linearise(
     model: Model | ShapedModel, task: Regression, factor: FloatArray, X: FloatArray
 ) -> Linearised:
     """Linearise the answer `factor`. X holds every row of the data."""
-    if isinstance(model, Model) and model.tuned.pilot is not None:
-        return _through_pilot(model, task, factor)
-    some = even_rows(X[model.rows], task.targets[model.rows], SCATTER_ROWS)
-    rows, basis, share = model.rows[some], model.basis[some], len(some) / len(model.rows)
-    fitted = squared_norms(basis @ factor)
-    stiffness, residuals = task.linearised(rows, fitted)
-    variance: RootVariance | SplineVariance
     if isinstance(model, ShapedModel):
-        loosening, part = 1.0, _BESIDE_INDEX
-        if model.index is None:  # between a few rows it is the shape, ignored here, that holds
-            loosening, part = np.clip(len(rows) / _ROWS_A_LOOSENING, 1, _COLUMN_LOOSENING), 1.0
-        root = model.region.root / np.sqrt(2 * model.alpha * share / loosening)
-        errors = _errors(model.design[some] @ root, stiffness, residuals, task)
-        axis, covered = model.features.axes[0], np.sqrt(part * share) * root @ errors.factor
-        ramps = axis.outward_slopes(covered.reshape(axis.size, -1)).reshape(-1, len(root))
-        variance = SplineVariance(model.features, factor, Doubt(np.vstack([covered, ramps])))
-    else:
-        unit = float(fitted.mean()) or task.loss(rows).unit()
-        penalty = model.settings.penalty_for(model.tuned.kernel)
-        size = max(float(np.linalg.norm(factor.T @ factor / unit)), 1e-6) * unit
-        curvature = penalty_curvature(model.tuned.alpha, penalty, size, unit)
-        deviation = 1 / np.sqrt((curvature + 2 * task.trace_penalty) * share / _LOOSENING)
-        slopes = 2 * np.sqrt(fitted + _LEAST_VALUE * unit)
-        errors = _errors(basis * (deviation * slopes)[:, None], stiffness, residuals, task)
-        doubt = Doubt((deviation * np.sqrt(share / unit) * errors.factor).astype(np.float32))
-        variance = RootVariance(model.features, doubt, unit)
-    leverages = share * errors.leverages
-    return Linearised(variance, rows, fitted - residuals * leverages / (1 - leverages))
+        return _through_splines(model, factor, _Subsample.of(model, task, factor, X))
+    if model.tuned.pilot is not None:
+        return _through_pilot(model, task, factor)
+    return _through_landmarks(model, factor, _Subsample.of(model, task, factor, X))
 
 
-def _errors(
-    slopes: FloatArray, stiffness: FloatArray, residuals: FloatArray, task: Regression
-) -> Errors:
-    """Return the errors of weights that have a prior of unit precision, in the loss's units."""
-    process = Process(slopes, None, 1 / stiffness, [np.arange(len(slopes))])
-    return process.errors(residuals, is_exact=task.has_exact_noise)
+@dataclass(frozen=True)
+class _Subsample:
+    """The loss's quadratic model at the answer, on rows that spread over the data."""
+
+    task: Regression
+    positions: IntArray  #: among the model's rows
+    rows: IntArray
+    share: float  #: of the model's rows
+    fitted: FloatArray
+    stiffness: FloatArray
+    residuals: FloatArray
+
+    @classmethod
+    def of(
+        cls, model: Model | ShapedModel, task: Regression, factor: FloatArray, X: FloatArray
+    ) -> Self:
+        positions = even_rows(X[model.rows], task.targets[model.rows], SCATTER_ROWS)
+        rows, share = model.rows[positions], len(positions) / len(model.rows)
+        fitted = squared_norms(model.basis[positions] @ factor)
+        return cls(task, positions, rows, share, fitted, *task.linearised(rows, fitted))
+
+    def errors(self, slopes: FloatArray) -> Errors:
+        """Return the errors of weights that have a prior of unit precision, in the loss's units."""
+        process = Process(slopes, 1 / self.stiffness)
+        return process.errors(self.residuals, is_exact=self.task.has_exact_noise)
+
+    def left_out(self, errors: Errors) -> FloatArray:
+        return errors.left_out(self.fitted, self.residuals, self.share)
+
+
+def _through_splines(model: ShapedModel, factor: FloatArray, some: _Subsample) -> Linearised:
+    """Take the errors of the control points, as if they had no shape to keep."""
+    loosening, part = 1.0, _BESIDE_INDEX
+    if model.index is None:  # between a few rows it is the shape, ignored here, that holds
+        loosening, part = np.clip(len(some.rows) / _ROWS_A_LOOSENING, 1, _COLUMN_LOOSENING), 1.0
+    root = model.region.root / np.sqrt(2 * model.alpha * some.share / loosening)
+    errors = some.errors(model.design[some.positions] @ root)
+    axis, covered = model.features.axes[0], np.sqrt(part * some.share) * root @ errors.factor
+    ramps = axis.outward_slopes(covered.reshape(axis.size, -1)).reshape(-1, len(root))
+    variance = SplineVariance(model.features, factor, Doubt(np.vstack([covered, ramps])))
+    return Linearised(variance, some.rows, some.left_out(errors))
+
+
+def _through_landmarks(model: Model, factor: FloatArray, some: _Subsample) -> Linearised:
+    """Take the errors of one root of the fit, whose prior is the penalty's curvature."""
+    unit = float(some.fitted.mean()) or some.task.loss(some.rows).unit()
+    penalty = model.settings.penalty_for(model.tuned.kernel)
+    size = max(float(np.linalg.norm(factor.T @ factor / unit)), 1e-6) * unit
+    curvature = penalty_curvature(model.tuned.alpha, penalty, size, unit)
+    deviation = 1 / np.sqrt((curvature + 2 * some.task.trace_penalty) * some.share / _LOOSENING)
+    slopes = 2 * np.sqrt(some.fitted + _LEAST_VALUE * unit)
+    errors = some.errors(model.basis[some.positions] * (deviation * slopes)[:, None])
+    doubt = Doubt((deviation * np.sqrt(some.share / unit) * errors.factor).astype(np.float32))
+    return Linearised(RootVariance(model.features, doubt, unit), some.rows, some.left_out(errors))
 
 
 def _through_pilot(model: Model, task: Regression, factor: FloatArray) -> Linearised:

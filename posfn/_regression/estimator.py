@@ -30,7 +30,7 @@ from posfn._solvers.cones import CONES
 from posfn._summary import Outline
 from posfn._tables import TableEstimator
 from posfn._tuning.search import Tuned
-from posfn._tuning.task import Sample
+from posfn._tuning.task import Sample, Settings
 
 _NO_ERRORS = (
     "This model was stored by a version that kept no standard errors or intervals. Fit it again."
@@ -160,7 +160,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     True
     """
 
-    # Format 1 has none of these.
+    # A model that the first release stored has none of these.
     _variance: RootVariance | SplineVariance | None = None
     _intervals: Intervals | None = None
     _loss_name: str | None = None
@@ -246,22 +246,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         -------
         self
         """
-        if not callable(self.loss):
-            check_option("loss", self.loss, LOSSES)
-        check_option("cone", self.cone, CONES)
-        check_option("fit_intercept", self.fit_intercept, (True, False))
-        check_option("match_total", self.match_total, (True, False))
-        check_number("delta", self.delta, 0, strict=True, also=("auto",))
-        check_number("lower_bound", self.lower_bound)
-        check_number("trace_penalty", self.trace_penalty, 0)
-        settings = self._settings(self.cone)
-        if self._may_have_shape:
-            conflicts = {
-                "fit_intercept=False": not self.fit_intercept,
-                "match_total=True": self.match_total,
-                "trace_penalty": self.trace_penalty > 0,
-            }
-            check_shaped_settings(settings, conflicts)
+        settings = self._check_arguments()
         sample = self._read(X, y, sample_weight, groups, settings)
         assert sample.y is not None
         assert sample.columns is not None
@@ -274,7 +259,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         )
         task, plan = plan_regression(self.loss, self.delta, squared, sample)
         tuning_task = task
-        if self.loss == "squared":
+        if self.loss == "squared":  # the other losses refuse or fence a target far below the bound
             tuning_task, plan = plan_regression(self.loss, self.delta, squared.tamed(), sample)
         plan = replace(plan, intercept=self.fit_intercept)
 
@@ -294,13 +279,30 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             self.dual_coef_ = np.zeros(len(sample.X))
             self.dual_coef_[model.atoms] = solution.coefficients[0]
         self._top = np.inf if top is None else float(top)
-        self._outline, self._loss_name = (
-            Outline.of(sample, shapes, self.n_components),
-            _name_of(self.loss),
-        )
+        self._outline = Outline.of(sample, shapes, self.n_components)
+        self._loss_name = _name_of_loss(self.loss)
         with tuned_threads(model.basis.size):
             self._measure_errors(model, tuning_task, sample, tuned)
         return self
+
+    def _check_arguments(self) -> Settings:
+        if not callable(self.loss):
+            check_option("loss", self.loss, LOSSES)
+        check_option("cone", self.cone, CONES)
+        check_option("fit_intercept", self.fit_intercept, (True, False))
+        check_option("match_total", self.match_total, (True, False))
+        check_number("delta", self.delta, 0, strict=True, also=("auto",))
+        check_number("lower_bound", self.lower_bound)
+        check_number("trace_penalty", self.trace_penalty, 0)
+        settings = self._settings(self.cone)
+        if self._may_have_shape:
+            conflicts = {
+                "fit_intercept=False": not self.fit_intercept,
+                "match_total=True": self.match_total,
+                "trace_penalty": self.trace_penalty > 0,
+            }
+            check_shaped_settings(settings, conflicts)
+        return settings
 
     def _measure_errors(
         self, model: Model | ShapedModel, task: Regression | Fenced, sample: Sample, tuned: Tuned
@@ -392,7 +394,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         column is shuffled, on up to 256 training rows.
         """
         check_is_fitted(self, "function_")
-        loss = self._loss_name or _name_of(self.loss)
+        loss = self._loss_name or _name_of_loss(self.loss)
         return self._summary(f"{loss} loss", self.function_, self.function_._at)
 
     def _std_at(self, points: FloatArray, fitted: FloatArray) -> FloatArray:
@@ -409,5 +411,5 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         return self._intervals(points, fitted - offset, offset, coverage)
 
 
-def _name_of(loss: Any) -> str:
+def _name_of_loss(loss: Any) -> str:
     return loss if isinstance(loss, str) else "custom"

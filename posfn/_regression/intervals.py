@@ -29,15 +29,6 @@ def check_coverage(coverage: float, n_rows: float = np.inf) -> None:
         )
 
 
-def conformal_margin(misses: FloatArray, weights: FloatArray, coverage: float) -> float:
-    """Return the least margin that `coverage` of the misses are within."""
-    order = np.argsort(misses)
-    mass = np.cumsum(weights[order])
-    # One row more than the share, as split conformal prediction takes.
-    rank = np.searchsorted(mass, coverage * mass[-1] * (1 + 1 / len(mass)))
-    return float(misses[order[min(rank, len(mass) - 1)]])
-
-
 @dataclass(frozen=True, eq=False)
 class Intervals:
     """A regressor's scatter, and the quantiles of its held-out residuals in that unit."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from sklearn.base import clone
@@ -71,6 +70,8 @@ class Index:
 class IndexFit:
     """The index, as a Gaussian process and signed terms fit the roots of the targets."""
 
+    function: Index
+    left_out: FloatArray  #: about its value on each row of the roots, had that row been left out
     _pilot: Pilot | None = None  # of a table kernel
 
     def __init__(
@@ -93,11 +94,8 @@ class IndexFit:
         self._steps = find_steps(shaped, [aspect.inputs for aspect in aspects], X)
         # The curved column has an axis of its own. Here its effect is fitted, to be left out.
         self._curved: list[FloatArray] = []
-        if (curved := shapes.curved) is not None:
-            alone = np.zeros_like(X)
-            alone[:, curved] = np.nan_to_num(X[:, curved], nan=medians[curved])
-            trend = find_aspects(columns, alone, roots.values)[:1]
-            self._curved = [block(alone) for aspect in trend for block in aspect.blocks]
+        if shapes.curved is not None:
+            self._curved = _column_blocks(columns, roots, shapes.curved, medians[shapes.curved])
 
         if isinstance(settings.kernel, str):
             self.kernel = self._learn_kernel(columns, free_roots, aspects, settings, plan)
@@ -106,8 +104,11 @@ class IndexFit:
         settings.report("growing the monotone terms")
         growth = self._start(self._free_blocks(free_roots, settings), 1.0)
         self._growth = growth = growth.grown() if shaped else growth
-        if self._pilot is not None:  # its kernel took the products for noise
+        if self._pilot is None:
+            self.function, self.left_out = self._through_landmarks()
+        else:  # its kernel took the products for noise
             self._pilot.expect_noise(self._spread**2 * growth.noise / growth.variances[0])
+            self.function, self.left_out = self._through_pilot(self._pilot)
 
     def _learn_kernel(
         self,
@@ -151,9 +152,8 @@ class IndexFit:
         return self._spread * (growth.terms.on(growth.table) @ growth.term_weights)
 
     def _curved_part(self, growth: Growth) -> FloatArray:
-        own = slice(
-            growth.free.shape[1] - sum(b.shape[1] for b in self._curved), len(growth.free.T)
-        )
+        n_free, n_curved = growth.free.shape[1], sum(block.shape[1] for block in self._curved)
+        own = slice(n_free - n_curved, n_free)
         return self._spread * (growth.free[:, own] @ growth.weights[own])
 
     def _shaped_part(self, growth: Growth) -> FloatArray:
@@ -163,35 +163,36 @@ class IndexFit:
         assert self._pilot is not None
         return self._pilot.fit(train, is_robust=self._is_robust, less=self._shaped_part(growth))
 
-    @cached_property
-    def result(self) -> tuple[Index, FloatArray]:
-        """The index, and about its value on each row had that row been left out."""
-        growth, spread, count = self._growth, self._spread, self._growth.free.shape[1]
-        deviations = growth.deviations / growth.deviations[0]
-        terms = replace(growth.terms, scales=spread * deviations[count:] * growth.terms.scales)
-        weights, extra = growth.term_weights / deviations[count:], terms.on(growth.table)
-        if (pilot := self._pilot) is not None:
-            fit = self._pilot_fit(growth, None)
-            doubt, left_out = pilot.doubt(fit, extra)
-            free = pilot.features(fit, np.empty((len(fit.weights), 0)), np.empty(0))
-            index = Index(
-                self._frozen, free, np.ones(1), terms, weights, pilot.thin_features, doubt
-            )
-            return index, left_out + extra @ weights
-        own = slice(self._free.size)
+    def _unit_terms(self) -> tuple[Terms, FloatArray]:
+        """Return the terms and their weights, scaled so that these have the kernel's prior."""
+        growth = self._growth
+        deviations = growth.deviations[growth.free.shape[1] :] / growth.deviations[0]
+        terms = replace(growth.terms, scales=self._spread * deviations * growth.terms.scales)
+        return terms, growth.term_weights / deviations
+
+    def _through_pilot(self, pilot: Pilot) -> tuple[Index, FloatArray]:
+        """Return the index and its left-out values, under a table kernel."""
+        terms, weights = self._unit_terms()
+        fit, extra = self._pilot_fit(self._growth, None), terms.on(self._growth.table)
+        doubt, left_out = pilot.doubt(fit, extra)
+        free = pilot.features(fit, np.empty((len(fit.weights), 0)), np.empty(0))
+        index = Index(self._frozen, free, np.ones(1), terms, weights, pilot.thin_features, doubt)
+        return index, left_out + extra @ weights
+
+    def _through_landmarks(self) -> tuple[Index, FloatArray]:
+        """Return the index and its left-out values, under any other kernel."""
+        growth, spread, own = self._growth, self._spread, slice(self._free.size)
+        terms, weights = self._unit_terms()
+        deviations = growth.deviations[own] / growth.deviations[0]
         units = spread / np.r_[np.full(own.stop - 1, self._size), 1.0]
-        thin = np.hstack([spread * growth.free[:, own] * deviations[own], extra])
+        thin = np.hstack([spread * growth.free[:, own] * deviations, terms.on(growth.table)])
         noise, residuals = growth.noise / growth.variances[0], growth.tamed - growth.fitted
-        process = Process(
-            thin, None, spread**2 * noise / self.roots.weights, [np.arange(len(thin))]
-        )
-        errors = process.errors(spread * residuals)
-        scales = np.r_[units * deviations[own], np.ones(len(weights))]
+        errors = Process(thin, spread**2 * noise / self.roots.weights).errors(spread * residuals)
+        scales = np.r_[units * deviations, np.ones(len(weights))]
         doubt = Doubt((scales[:, None] * errors.factor).astype(np.float32))
         free_weights = units * growth.weights[own]
         index = Index(self._frozen, self._free, free_weights, terms, weights, self._free, doubt)
-        left_out = growth.fitted - residuals * errors.leverages / (1 - errors.leverages)
-        return index, spread * left_out - self._curved_part(growth)
+        return index, spread * errors.left_out(growth.fitted, residuals) - self._curved_part(growth)
 
     def refitted(self, train: IntArray) -> FloatArray:
         """Return the index on every row, with its weights fitted on the rows `train` alone."""
@@ -201,3 +202,11 @@ class IndexFit:
         if self._pilot is None:
             return self._spread * growth.fitted - self._curved_part(growth)
         return self._pilot_fit(growth, train).values + self._monotone_part(growth)
+
+
+def _column_blocks(columns: Columns, roots: Roots, position: int, fill: float) -> list[FloatArray]:
+    """Return the features of one column's trend, with `fill` in its gaps."""
+    alone = np.zeros_like(roots.X)
+    alone[:, position] = np.nan_to_num(roots.X[:, position], nan=fill)
+    trend = find_aspects(columns, alone, roots.values)[:1]
+    return [block(alone) for aspect in trend for block in aspect.blocks]

@@ -8,7 +8,8 @@ from joblib import Parallel, delayed
 from posfn._base.linalg import weighted_gram
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.process import EXACT_NOISE_ROWS
-from posfn._shapes.model import ShapedModel, ValueTask, build_shaped
+from posfn._shapes.build import build_shaped
+from posfn._shapes.model import ShapedModel, ValueTask
 from posfn._shapes.region import prior_root
 from posfn._shapes.spec import Shapes
 from posfn._solvers.solver import PATH_TOLERANCE
@@ -82,7 +83,7 @@ def _held_out(
     """Return, for each alpha, the levels on the rows `test` of `some`, given the rows `train`."""
     coordinates = model.coordinates[:, some]
     if refits and model.index is not None:  # leaving one row out would leave its group in
-        axis = model.features.sources.index(model.index.result[0])
+        axis = model.features.sources.index(model.index.function)
         coordinates[axis, test] = model.index.refitted(train)[test]
     design = model.features.splines(coordinates)
     misfit, predictions = task.misfit(design[train], model.rows[some[train]]), []
@@ -112,8 +113,8 @@ def _likeliest_alpha(task: ValueTask, model: ShapedModel, some: IntArray) -> flo
         freedom, misfits = max(len(rows) - _FREE, 1) + prior, misfits + prior / unit
         least = 1 / unit if prior else _EXACT_FIT * np.mean(target**2) + 1e-300
         noise = np.maximum(misfits / freedom, least)
-        doubts = misfits / noise + freedom * np.log(noise)
-        doubts += np.log1p(values[:-_FREE] / ridges).sum(axis=1) - _CAUTION * np.log(_RIDGES)
-        best = int(doubts.argmin())
+        deviances = misfits / noise + freedom * np.log(noise)
+        deviances += np.log1p(values[:-_FREE] / ridges).sum(axis=1) - _CAUTION * np.log(_RIDGES)
+        best = int(deviances.argmin())
         fitted = centre + rotated @ weights[best]
     return float(unit * ridges[best, 0] / 2)
