@@ -12,12 +12,16 @@ release = metadata.version("posfn")
 extensions = [
     "matplotlib.sphinxext.plot_directive",
     "myst_parser",
+    "numpydoc",
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
-    "sphinx.ext.napoleon",
     "sphinx_gallery.gen_gallery",
 ]
 html_theme = "furo"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
+html_show_copyright = False
+smartquotes = False  # An option such as "auto" must be fit to copy.
 default_role = "py:obj"
 
 myst_enable_extensions = ["dollarmath"]
@@ -27,8 +31,7 @@ autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # The docstrings give the types.
 autosummary_generate = False
-napoleon_google_docstring = False
-napoleon_use_ivar = True
+numpydoc_show_class_members = False  # autodoc lists them.
 
 plot_formats = [("png", 130)]
 plot_html_show_formats = False
