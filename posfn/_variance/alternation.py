@@ -20,6 +20,7 @@ from posfn._tuning.search import Tuned
 from posfn._tuning.task import Sample, Settings
 from posfn._variance.precision import PrecisionTask, precision_features
 from posfn._variance.smoother import Smoothed, smooth
+from posfn._variance.standard import standardised
 
 _FEW_ROWS = 1_000  # up to here rounds and folds are cheap, and a fold's rows are missed
 _COMPONENTS = 6
@@ -37,7 +38,7 @@ class MeanVariance:
 
     mean_features: TableFeatures
     centre: float
-    scale: float
+    scale: float  #: of either sign
     variance_features: TableFeatures
     factor: FloatArray
     floor: float
@@ -63,16 +64,15 @@ class Round:
 
     @property
     def loss(self) -> float:
+        """The held-out loss, with `unit` taken out so that rounds compare."""
         return self.trial.score / self.task.weights.mean() + np.log(self.unit)
 
 
 def fit_mean_variance(
     sample: Sample, settings: Settings
 ) -> tuple[MeanVariance, Tuned, Certificate]:
-    assert sample.y is not None
-    centre = float(np.median(sample.y[sample.rows]))
-    scale = float(np.std(sample.y[sample.rows] - centre)) or abs(centre) or 1.0
-    rounds = alternate(replace(sample, y=(sample.y - centre) / scale), settings)
+    sample, centre, scale = standardised(sample)
+    rounds = alternate(sample, settings)
     best = min(rounds, key=lambda each: each.loss)
     task, features, alpha = best.task, best.pilot.features, best.trial.alpha
     basis = precision_features(best.pilot.crossed)
@@ -129,10 +129,8 @@ def _reweighted(data: Roots, variances: FloatArray) -> Roots:
 
 
 def _tune(task: PrecisionTask, pilot: Smoothed, splits: list[Split], settings: Settings) -> Trial:
-    basis, alphas = (
-        precision_features(pilot.crossed),
-        [settings.alpha] if settings.alpha else _ALPHAS,
-    )
+    basis = precision_features(pilot.crossed)
+    alphas = _ALPHAS if settings.alpha is None else (settings.alpha,)
     held_out: dict[float, list[FloatArray]] = {alpha: [] for alpha in alphas}
     for train, test in splits:
         posed, solution = task.pose(pilot.features, basis[train], train), None

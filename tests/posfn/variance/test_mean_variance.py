@@ -12,7 +12,10 @@ from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from posfn import SoSMeanVariance
+from posfn._features.columns import Column, Columns
+from posfn._tuning.task import Sample
 from posfn._variance import alternation
+from posfn._variance.standard import standardised
 
 RNG = np.random.default_rng(0)
 X, GRID = RNG.uniform(size=(300, 1)), np.linspace(0.05, 0.95, 50)[:, None]
@@ -77,11 +80,30 @@ def test_the_score_is_the_mean_log_likelihood():
     assert restored.score(X, Y, X[:, 0]) == pytest.approx(np.average(logs, weights=X[:, 0]))
 
 
-def test_units_offsets_and_row_order_change_nothing():
-    mean, std = SoSMeanVariance().fit(X[::-1], 1e9 + 1e3 * Y[::-1]).predict(GRID, True)
+def test_units_signs_offsets_and_row_order_change_nothing():
+    mean, std = SoSMeanVariance().fit(X[::-1], 1e9 - 1e3 * Y[::-1]).predict(GRID, True)
     expected = fitted().predict(GRID, True)
-    assert_allclose((mean - 1e9) / 1e3, expected[0], atol=0.02)
+    assert_allclose((1e9 - mean) / 1e3, expected[0], atol=0.02)
     assert_allclose(std / 1e3, expected[1], rtol=0.05)
+
+
+def test_round_off_does_not_order_labels_whose_sums_tie():
+    x = pd.DataFrame({"site": np.repeat(list("abcdefghij"), 4)})
+    y = np.random.default_rng(0).poisson(3, 40)
+    mean, std = SoSMeanVariance(alpha=10.0).fit(x, y).predict(x, True)
+    other = SoSMeanVariance(alpha=10.0).fit(x[::-1], 0.3 - 0.1 * y[::-1]).predict(x, True)
+    assert_allclose(other, [0.3 - 0.1 * mean, 0.1 * std], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("y", [Y, Y.argsort().argsort(), np.arange(300) % 2])
+@pytest.mark.parametrize(("a", "b"), [(-1, 0), (3.7, -11.3), (-1e-3, 0.005)])
+def test_skewed_and_symmetric_targets_have_one_standard_form(y, a, b):
+    columns, weights = Columns((Column(0, "numbers"),)), np.ones(300)
+    expected = standardised(Sample(X, y, weights, columns=columns))[0].y
+    moved = a * y[::-1] + b
+    sample, centre, scale = standardised(Sample(X[::-1], moved, weights, columns=columns))
+    assert_array_equal(sample.y[::-1], expected)
+    assert_allclose(centre + scale * sample.y, moved, atol=1e-9 * abs(scale))
 
 
 def test_a_table_with_labels_dates_and_gaps():
