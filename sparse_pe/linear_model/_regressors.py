@@ -49,7 +49,7 @@ class _SparseLinearModel(RegressorMixin, Stored):
             X, y, weights, center=self.fit_intercept, standardize=self.standardize
         )
         if hasattr(self, "feature_names_in_"):
-            regression.problem.names = tuple(self.feature_names_in_)
+            regression.problem._names = tuple(self.feature_names_in_)
         return regression
 
     def _solve(self, selector: Selector, regression: Regression) -> Self:

@@ -39,7 +39,7 @@ class Penalty:
         check_number("l2", l2, 0)
         weights = None
         if penalty_weights is not None:
-            ordered = in_column_order("penalty_weights", penalty_weights, problem.names)
+            ordered = in_column_order("penalty_weights", penalty_weights, problem._names)
             weights = check_vector("penalty_weights", ordered, problem.n_atoms).copy()
             if weights.min() < 0:
                 raise ValueError(

@@ -11,7 +11,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_number, check_vector, check_weights
 from sparse_pe._matrices import as_matrix, check_matrix, scale_rows
 from sparse_pe.selection._forms import Explicit, Factors, Form
-from sparse_pe.selection._tables import check_table, column_names
+from sparse_pe.selection._tables import check_table, column_labels
 
 
 class LinearProblem:
@@ -52,8 +52,8 @@ class LinearProblem:
     n_atoms: int
     form: Form  # for the library's own engines; no part of the public interface
     # What a report needs of the data: a frame's column names, and the roots of the rows' weights.
-    names: tuple[str, ...] | None = None
-    row_scales: FloatArray | None = None
+    _names: tuple[str, ...] | None = None
+    _row_scales: FloatArray | None = None
 
     def __init__(self, A: Any, b: ArrayLike, column_norms: ArrayLike | None = None) -> None:
         matrix = check_matrix("A", A)
@@ -98,7 +98,7 @@ class LinearProblem:
         except ValueError:  # the column norms are not finite, which saves a pass to look for NaN
             check_matrix("X", design)
             raise
-        self.names, self.row_scales = column_names(X), root
+        self._names, self._row_scales = column_labels(X), root
         return self
 
     @classmethod
@@ -195,7 +195,9 @@ class LinearProblem:
         if not len(indices):
             raise ValueError("atoms must not be empty.")
         part = pose(self.form.restrict(indices))
-        part.column_norms = self.column_norms[indices]
+        part.column_norms, part._row_scales = self.column_norms[indices], self._row_scales
+        if self._names is not None:
+            part._names = tuple(self._names[atom] for atom in indices)
         return part
 
     def _check_atoms(self, atoms: ArrayLike) -> IntArray:

@@ -16,6 +16,7 @@ from sparse_pe.selection._engines.active import check_capacity
 from sparse_pe.selection._engines.greedy import Pursuit, matching_pursuit, orthogonal_pursuit
 from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._results import Selection, certify, check_path_size
+from sparse_pe.selection._tables import in_column_order
 
 
 class _Greedy(Selector):
@@ -131,7 +132,12 @@ class _OrthogonalPursuit(_Greedy):
     def _group_numbers(self, problem: LinearProblem) -> IntArray | None:
         if self.groups is None:
             return None
-        labels = np.asarray(self.groups)
+        try:
+            labels = np.asarray(in_column_order("groups", self.groups, problem._names))
+        except ValueError:
+            if isinstance(self.groups, dict):
+                raise
+            labels = np.asarray(self.groups)  # a series with other labels goes by position
         if labels.shape != (problem.n_atoms,):
             raise ValueError(f"groups must have shape ({problem.n_atoms},); got {labels.shape}.")
         if self.n_nonzero_coefs is None:
@@ -150,7 +156,8 @@ class OMP(_OrthogonalPursuit):
         Divide each :math:`|c_j|` by the problem's `column_norms`. False is Johns and
         Mahadevan's rule, which fails where those norms differ, as they do under BR.
     groups : array-like of shape (n_atoms,), default=None
-        A label for each atom. The groups get equal shares of `n_nonzero_coefs`.
+        A label for each atom. The groups get equal shares of `n_nonzero_coefs`. If the problem
+        came from a frame, a series or dict keyed by its columns is matched to them by name.
     residual_tol : float, default=None
         Stop once a step changes the residual's norm by at most this share of its first
         value. The residual is not monotone outside least squares, so this is off by default.

@@ -7,10 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from posfn._base.typing import FloatArray
-from sparse_pe._matrices import Matrix, dense, scale_rows
+from sparse_pe._matrices import Matrix, dense, scale_columns, scale_rows
 from sparse_pe.selection._centered import Centered
-from sparse_pe.selection._forms import Factors, column_squares
+from sparse_pe.selection._forms import Factors
 from sparse_pe.selection._problem import LinearProblem, pose
+
+_ROUNDING = 4 * np.finfo(float).eps  # a spread this small, relative to the mean
 
 
 @dataclass(frozen=True)
@@ -45,23 +47,30 @@ class Regression:
                 X, x_means = _center(X, shares)
         if np.any(weights != 1):
             X = scale_rows(roots, X)
-        design = Centered(X, roots, pending) if pending.any() else X
-        scales = np.ones(X.shape[1])
-        if standardize:
-            scales = np.sqrt(column_squares(design) / weights.sum())
-            scales[scales == 0] = 1.0
-            X = (
-                X @ sparse.diags_array(1 / scales, format="csc")
-                if sparse.issparse(X)
-                else X / scales
-            )
-            design = Centered(X, roots, pending / scales) if pending.any() else X
-        return cls(pose(Factors(design, design, roots * y)), x_means, float(y_mean), scales)
+        problem = _least_squares(X, roots, pending, roots * y)
+        spreads = problem.column_norms / np.sqrt(weights.sum())
+        # A column that varies only by rounding, as a sum of shares does, is a constant. A selector
+        # that normalises would otherwise fit its last digits, with a weight near 1e15.
+        is_noise = (spreads > 0) & (spreads <= _ROUNDING * np.abs(x_means))
+        scales = np.where(standardize & (spreads > 0) & ~is_noise, spreads, 1.0)
+        if standardize or is_noise.any():
+            divisors = np.where(is_noise, np.inf, scales)
+            X = scale_columns(X, 1 / divisors) if sparse.issparse(X) else X / divisors
+            problem = _least_squares(X, roots, pending / divisors, roots * y)
+        return cls(problem, x_means, float(y_mean), scales)
 
     def model(self, weights: FloatArray) -> tuple[FloatArray, Any]:
         """Return the coefficients and intercept, in the data's units, for each row of weights."""
         coef = weights / self.x_scales
         return coef, self.y_mean - coef @ self.x_means
+
+
+def _least_squares(
+    X: Matrix, roots: FloatArray, pending: FloatArray, targets: FloatArray
+) -> LinearProblem:
+    """Pose rows already scaled by `roots`, whose columns still hold the means `pending`."""
+    design = Centered(X, roots, pending) if pending.any() else X
+    return pose(Factors(design, design, targets))
 
 
 def _center(values: FloatArray, shares: FloatArray) -> tuple[FloatArray, Any]:

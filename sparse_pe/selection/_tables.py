@@ -7,7 +7,8 @@ import numpy as np
 from posfn._base.validation import ArgumentError
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
+def column_labels(X: Any) -> tuple[str, ...] | None:
+    """Return a frame's column labels as text, whatever their type."""
     return tuple(map(str, X.columns)) if hasattr(X, "columns") else None
 
 
@@ -38,6 +39,11 @@ def in_column_order(name: str, values: Any, names: tuple[str, ...] | None) -> An
     """Match a series or a dict to the columns by its labels, if those are text."""
     labels = list(values.keys()) if hasattr(values, "keys") else []
     if names is None or not any(isinstance(label, str) for label in labels):
+        if isinstance(values, dict):
+            raise ValueError(
+                f"{name} may be a dict only if X is a frame, and the keys are its columns' names "
+                "as text. Otherwise pass one value for each column, in order."
+            )
         return values
     pairs = [(str(label), value) for label, value in values.items()]
     if tuple(label for label, _ in pairs) == names:  # which also serves where names repeat

@@ -116,7 +116,40 @@ def test_every_kind_of_sweep_finds_the_true_columns(selector):
     assert model.score(X, Y) > 0.9
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("kind", [SparseRegressor, partial(SparseRegressorCV, cv=2)])
+@pytest.mark.parametrize("selector", [Lasso(), OMP()], ids=repr)
+def test_a_column_that_varies_only_by_rounding_is_a_constant(wrap, standardize, kind, selector):
+    total = 1 + np.finfo(float).eps * np.random.default_rng(2).integers(-1, 2, size=60)
+    model = kind(selector, standardize=standardize)
+    expected = [*clone(model).fit(X, Y).coef_, 0.0]
+    assert_allclose(model.fit(wrap(np.c_[X, total]), Y).coef_, expected, atol=1e-8)
+
+
 FRAME = pd.DataFrame(X, columns=list("abcdefgh"))
+
+
+def test_labelled_groups_follow_the_columns():
+    def support(groups):
+        return SparseRegressor(OMP(2, groups=groups)).fit(FRAME, Y).support_.tolist()
+
+    groups = pd.Series([0, 1, 0, 0, 0, 0, 0, 0], index=FRAME.columns)
+    assert 1 in support(groups.to_numpy())
+    assert support(groups[::-1]) == support(dict(groups)) == support(groups.to_numpy())
+    assert support(groups.rename(str.upper)) == support(groups)
+    with pytest.raises(ValueError, match=r"groups must have the labels.*\['h'\]"):
+        support(dict(groups[:-1]))
+
+
+def test_a_restricted_problem_keeps_its_labels():
+    lasso = Lasso(1e6, penalty_weights=pd.Series({"a": 0.0, "c": 1.0}))
+    assert lasso.solve(LinearProblem.from_regression(FRAME, Y).restrict([2, 0])).support == [1]
+
+
+def test_a_dict_of_penalty_weights_needs_a_frame():
+    with pytest.raises(ValueError, match="dict only if X is a frame"):
+        SparseRegressor(Lasso(penalty_weights={"a": 1.0})).fit(X, Y)
 
 
 @pytest.mark.parametrize("wrap", [dict, pd.Series])

@@ -18,7 +18,7 @@ from sparse_pe.selection._checking.validate import validate_path
 from sparse_pe.selection._regression import Regression
 from sparse_pe.selection._report import PathReport
 from sparse_pe.selection._results import SolutionPath
-from sparse_pe.selection._tables import check_table, column_names
+from sparse_pe.selection._tables import check_table, column_labels
 
 # Attributes of estimators with an alpha and a coef_, but another loss or penalty.
 _OTHER_MODELS = (
@@ -130,7 +130,7 @@ def _unwrap(fitted: Any, X: Any) -> tuple[Any, Any, Any]:
     """Return the linear model inside `fitted`, the X that it sees, and that X's names."""
     if isinstance(fitted, FrozenEstimator):
         return _unwrap(fitted.estimator, X)
-    model, names = getattr(fitted, "best_estimator_", fitted), column_names(X)
+    model, names = getattr(fitted, "best_estimator_", fitted), column_labels(X)
     if isinstance(model, Pipeline):
         if len(model) == 1:
             return _unwrap(model[-1], X)

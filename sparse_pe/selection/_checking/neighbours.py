@@ -25,7 +25,7 @@ def _problems(problem: LinearProblem) -> Iterator[tuple[str, LinearProblem]]:
     plain = isinstance(form, Factors) and form.is_gram and form.penalty is None
     if not isinstance(form, Factors) or not plain or isinstance(form.left, Centered):
         return
-    roots = np.ones(len(form.targets)) if problem.row_scales is None else problem.row_scales
+    roots = np.ones(len(form.targets)) if problem._row_scales is None else problem._row_scales
     undo = np.divide(1.0, roots, out=np.zeros(len(roots)), where=roots > 0)
     X, y, weights = scale_rows(undo, form.left), undo * form.targets, roots**2
     yield "X and y centred, as by an intercept", Regression.of(X, y, weights, center=True).problem
@@ -38,7 +38,7 @@ def _problems(problem: LinearProblem) -> Iterator[tuple[str, LinearProblem]]:
 def _scalings(problem: LinearProblem) -> dict[str, float]:
     factors = {"": 1.0, "its penalties halved, as for a loss without the 1/2": 0.5}
     if isinstance(problem.form, Factors):
-        roots = problem.row_scales
+        roots = problem._row_scales
         n = len(problem.form.targets) if roots is None else float(roots @ roots)
         factors[f"its penalties multiplied by n = {n:g}, as scikit-learn's alphas must be"] = n
         factors[f"its penalties divided by n = {n:g}"] = 1 / n

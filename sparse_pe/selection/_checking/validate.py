@@ -134,7 +134,7 @@ def _check_pair(problem: LinearProblem, path: SolutionPath) -> None:
 
 def _check_names(problem: LinearProblem, feature_names: Any) -> tuple[str, ...] | None:
     if feature_names is None:
-        return problem.names
+        return problem._names
     if np.shape(feature_names) != (problem.n_atoms,):
         raise ValueError(
             f"feature_names must have shape ({problem.n_atoms},); got {np.shape(feature_names)}."
