@@ -1,4 +1,8 @@
-"""Sparse factorisations of Laplacians, and a forecast of what they cost."""
+"""Sparse factorisations of Laplacians, and a forecast of what they cost.
+
+The cost lies in the *fill*: entries that are zero in the matrix, but not in its factor. Most is in
+one dense block, on a *separator*: a set of vertices whose removal cuts the graph in two.
+"""
 
 import numpy as np
 from scipy import sparse

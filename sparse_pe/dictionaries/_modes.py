@@ -1,4 +1,8 @@
-"""The eigenvectors of a diffusion that outlive a high power of it."""
+"""The eigenvectors of a diffusion that outlive a high power of it.
+
+These *slow modes* have 1 - |eigenvalue| below a *cut*. On a graph too large for the whole wavelet
+tree, they stand in for the fine levels.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -76,6 +80,8 @@ class SlowModes:
 
 
 class _Component:
+    """One connected component: solved densely if it is small, and else from both ends."""
+
     def __init__(self, T: sparse.csr_array) -> None:
         self.T = T
         self.is_small = solves_densely(T.shape[0], 0)

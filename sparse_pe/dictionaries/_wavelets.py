@@ -15,7 +15,7 @@ from sparse_pe.dictionaries._graphs import is_linked, isolated_vertices, normali
 from sparse_pe.dictionaries._modes import Power, SlowModes
 from sparse_pe.dictionaries._tree import coarse_start, wavelet_tree
 
-WORK_MATRICES = 6
+WORK_MATRICES = 6  # held while the tree is built, beside one for each level
 
 
 class DiffusionWavelets(GraphDictionary):

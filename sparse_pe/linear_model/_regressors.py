@@ -1,5 +1,6 @@
 """Linear regression by any selector, with its setting given or cross-validated."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -78,7 +79,8 @@ class SparseRegressor(_SparseLinearModel):
     selector : Selector
         Such as ``OMP(12)`` or ``Lasso(1.0, positive=True)``.
     fit_intercept : bool, default=True
-        Fit an intercept, which has no penalty and is outside the selector's budget.
+        Fit an intercept, which has no penalty and is outside the selector's budget. A column that
+        is constant, up to rounding, then gets no weight.
     standardize : bool, default=False
         Select on columns of unit variance, or of unit mean square if there is no intercept.
         `coef_` is still in the units of X.
@@ -177,15 +179,24 @@ class SparseRegressorCV(_SparseLinearModel):
         whole = self._pose(X, targets, weights)
         self.selector._check(whole.problem)
         sweep = Sweep.over(self.selector, whole.problem)
+        splits = check_cv(self.cv).split(X, targets, groups)
+        errors = self._held_out_errors(sweep, X, targets, weights, splits)
+        best = int(np.argmax(errors <= errors.min() * (1 + _TIE) + _TIE**2 * errors.max()))
+        self.cv_results_ = {sweep.name: sweep.values[: len(errors)], "mean_squared_error": errors}
+        self.selector_ = clone(self.selector).set_params(**{sweep.name: sweep.values[best].item()})
+        return self._solve(self.selector_, whole)
+
+    def _held_out_errors(
+        self, sweep: Sweep, X: Matrix, y: FloatArray, weights: FloatArray, splits: Iterable[Any]
+    ) -> FloatArray:
+        """Return the mean squared error at each of the sweep's values that every fold reaches."""
         losses, held_out = [], 0.0
-        for train, test in check_cv(self.cv).split(X, targets, groups):
+        for train, test in splits:
             if weights[train].any() and weights[test].any():
-                fold = self._pose(X[train], targets[train], weights[train])
+                fold = self._pose(X[train], y[train], weights[train])
                 share = weights[train].sum() / weights.sum()
                 coefs, intercepts = fold.model(sweep.weights(fold.problem, share))
-                losses.append(
-                    weights[test] @ (X[test] @ coefs.T + intercepts - targets[test, None]) ** 2
-                )
+                losses.append(weights[test] @ (X[test] @ coefs.T + intercepts - y[test, None]) ** 2)
                 held_out += weights[test].sum()
         if not losses:
             raise ValueError("cv must give a split with some sample_weight on both of its sides.")
@@ -194,8 +205,4 @@ class SparseRegressorCV(_SparseLinearModel):
             raise ValueError(
                 "The selector stops before the first penalty. Raise its n_nonzero_coefs."
             )
-        errors = np.sum([loss[:reached] for loss in losses], axis=0) / held_out
-        best = int(np.argmax(errors <= errors.min() * (1 + _TIE) + _TIE**2 * errors.max()))
-        self.cv_results_ = {sweep.name: sweep.values[:reached], "mean_squared_error": errors}
-        self.selector_ = clone(self.selector).set_params(**{sweep.name: sweep.values[best].item()})
-        return self._solve(self.selector_, whole)
+        return np.sum([loss[:reached] for loss in losses], axis=0) / held_out

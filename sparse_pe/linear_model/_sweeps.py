@@ -14,12 +14,14 @@ from sparse_pe.selection._penalty import PLAIN
 from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._pursuits import MP, OMP, ORMP
 
-_PENALTIES, _DEPTH = 100, 1e-3  # as in scikit-learn's LassoCV
+# How many penalties, and the least as a share of the largest, as in scikit-learn's LassoCV.
+_PENALTIES, _DEPTH = 100, 1e-3
 _SEPARATE_SOLVES = 20  # for a selector that has no path
 _BUDGET = 100  # atoms tried by default, or a tenth of them all if that is more
 
 
 def _has_path(selector: Any) -> bool:
+    """Whether one run of the selector gives its weights at every value."""
     if isinstance(selector, Lasso):
         return selector._uses_homotopy()
     return (
@@ -58,14 +60,14 @@ class Sweep:
         if getattr(selector, "l2", 0):
             selector.set_params(l2=share * selector.l2)
         if not _has_path(selector):
-            solve = (selector.set_params(**{self.name: value.item()}).solve for value in values)
-            return np.array([each(problem).coef for each in solve])
+            settings = [{self.name: value} for value in values.tolist()]
+            return np.array([selector.set_params(**each).solve(problem).coef for each in settings])
         selector.set_params(**{self.name: values[-1].item()})
         if self.name == "l1":
             path = selector.path(problem)
             coefs = np.array([path.at(l1) for l1 in values if l1 >= path.l1s[-1]])
         else:
-            coefs = selector._steps(problem)
+            coefs = selector._weights_by_budget(problem)
             coefs = coefs[np.minimum(values, len(coefs) - 1)]
         coefs = coefs.reshape(-1, problem.n_atoms)
         return _refitted(selector, problem, coefs) if getattr(selector, "refit", False) else coefs
@@ -86,6 +88,5 @@ def _penalties(selector: Any, problem: LinearProblem) -> FloatArray:
 
 def _refitted(selector: Any, problem: LinearProblem, coefs: FloatArray) -> FloatArray:
     supports, places = np.unique(coefs != 0, axis=0, return_inverse=True)
-    return np.array([selector._refit_on(problem, np.flatnonzero(each))[0] for each in supports])[
-        places
-    ]
+    refits = np.array([selector._refit_on(problem, np.flatnonzero(each))[0] for each in supports])
+    return refits[places]

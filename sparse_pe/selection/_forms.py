@@ -38,17 +38,9 @@ def take_columns(matrix: Matrix, atoms: IntArray | slice) -> Matrix:
     )
 
 
-def whole_groups(n_rows: int) -> int:
+def padded_rows(n_rows: int) -> int:
     """Round up to a multiple of 8. OpenBLAS takes longer over 28 rows times a matrix than 32."""
     return n_rows + -n_rows % 8
-
-
-def column_squares(matrix: Matrix) -> FloatArray:
-    return (
-        matrix.squared_column_norms()
-        if isinstance(matrix, Centered)
-        else squared_column_norms(matrix)
-    )
 
 
 @dataclass(frozen=True)
@@ -146,6 +138,7 @@ class Factors:
 
     @property
     def max_rank(self) -> int:
+        """A bound on the rank of A, and so on the number of active atoms."""
         return min(self.left.shape) if self.penalty is None else self.left.shape[1]
 
     @property
@@ -154,7 +147,8 @@ class Factors:
         return self.left.size
 
     def summarize(self) -> Summary:
-        left = column_squares(self.left)
+        centered = isinstance(self.left, Centered)
+        left = self.left.squared_column_norms() if centered else squared_column_norms(self.left)
         extra = 0.0 if self.penalty is None else squared_column_norms(self.penalty)
         with np.errstate(over="ignore", invalid="ignore"):
             if self.is_gram:
@@ -178,9 +172,8 @@ class Factors:
 
     def correlation_and_residual(self, coef: FloatArray) -> tuple[FloatArray, float]:
         """Return the correlation and `residual_norm`, which share a pass over the dictionary."""
-        residual = (
-            self.targets - self.right @ coef
-        )  # on the rows, fewer digits cancel than in b - Aw
+        # On the rows, fewer digits cancel than in b - Aw.
+        residual = self.targets - self.right @ coef
         smoothing = self._smoothing(coef)
         squares = residual @ residual + max(np.sum(coef * smoothing), 0.0)
         return self.left.T @ residual - smoothing, float(np.sqrt(squares))

@@ -11,7 +11,7 @@ from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_vector
 from posfn._solvers.backend import check_solver
-from posfn._solvers.certificate import SolverError, warn_unless_converged
+from posfn._solvers.certificate import Certificate, SolverError, warn_unless_converged
 from sparse_pe.selection._base import Selector
 from sparse_pe.selection._convex.lasso import LassoProgram
 from sparse_pe.selection._engines.active import check_capacity
@@ -22,6 +22,9 @@ from sparse_pe.selection._engines.stopping import Rules
 from sparse_pe.selection._penalty import PLAIN, Penalty
 from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._results import Selection, SolutionPath, certify, check_path_size
+
+_Solutions = tuple[list[FloatArray], Certificate]
+_OTHER_SOLVER = "Use solver='homotopy', or another CVXPY solver."
 
 
 class PathStalled(SolverError):
@@ -73,18 +76,21 @@ class _PathSelector(Selector):
         check_capacity(problem, self.n_nonzero_coefs or (int(outside) if self.l1 else None))
 
     def _trace(self, problem: LinearProblem, *, folds: bool) -> tuple[Trace, Selection]:
+        """Follow the path, through `folds` if asked. Raise if it stalls, and warn if cut short."""
         penalty = self._penalty(problem)
         problem = penalty.ridged(problem)
         self._check_capacity(problem, penalty)
         with tuned_threads(problem.form.pass_size):
             trace = trace_path(problem, penalty, self._rules, drops=self._kind == "lasso")
-            if folds := folds and trace.stop_reason == "fold":
+            follows_folds = folds and trace.stop_reason == "fold"
+            if follows_folds:
                 further = through_folds(problem, penalty, self._rules)
                 if not further.failed or further.points[-1].level <= trace.points[-1].level:
                     trace = further
         selection = self._selection(problem, penalty, trace)
         if trace.failed:
-            raise PathStalled(_why_stalled(trace, folds), replace(selection, stop_reason="l1"))
+            message = _why_stalled(trace, follows_folds)
+            raise PathStalled(message, replace(selection, stop_reason="l1"))
         if trace.stop_reason == "max_iter":
             selection = replace(
                 selection, certificate=replace(selection.certificate, converged=False)
@@ -270,24 +276,28 @@ class Lasso(_PathSelector):
         check_path_size(len(penalties), problem.n_atoms)
         if penalties[-1] < 0:
             raise ValueError(f"l1s must not be negative; the least is {penalties[-1]:g}.")
-        if self._uses_homotopy():
-            exact = clone(self).set_params(l1=penalties[-1]).path(problem)
-            if exact.l1s[-1] > penalties[-1]:
-                raise ValueError(
-                    f"l1s goes down to {penalties[-1]:g}, but {exact.stop_reason} stops the path "
-                    f"at {exact.l1s[-1]:g}."
-                )
-            coefs, certificate = [exact.at(l1) for l1 in penalties], exact.certificate
-        else:
-            program = self._program(problem)
-            coefs, certificates = map(list, zip(*map(program.solve, penalties), strict=True))
-            worst = max(certificates, key=lambda certificate: certificate.gap)
-            certificate = replace(certificates[-1], gap=worst.gap, converged=worst.converged)
-            warn_unless_converged(certificate, "Use solver='homotopy', or another CVXPY solver.")
+        solve = self._read_off_path if self._uses_homotopy() else self._solve_each
+        coefs, certificate = solve(problem, penalties)
         path = SolutionPath(penalties, coefs)
         path.stop_reason, path.certificate = "l1", certificate
         path._traced_with = self._penalty(problem).arguments
         return path
+
+    def _read_off_path(self, problem: LinearProblem, l1s: FloatArray) -> _Solutions:
+        exact = clone(self).set_params(l1=l1s[-1]).path(problem)
+        if exact.l1s[-1] > l1s[-1]:
+            raise ValueError(
+                f"l1s goes down to {l1s[-1]:g}, but {exact.stop_reason} stops the path "
+                f"at {exact.l1s[-1]:g}."
+            )
+        return [exact.at(l1) for l1 in l1s], exact.certificate
+
+    def _solve_each(self, problem: LinearProblem, l1s: FloatArray) -> _Solutions:
+        coefs, certificates = zip(*map(self._program(problem).solve, l1s), strict=True)
+        worst = max(certificates, key=lambda certificate: certificate.gap)
+        certificate = replace(certificates[-1], gap=worst.gap, converged=worst.converged)
+        warn_unless_converged(certificate, _OTHER_SOLVER)
+        return list(coefs), certificate
 
     def _uses_homotopy(self) -> bool:
         if check_solver(self.solver, own=("homotopy",)) == "homotopy":
@@ -300,5 +310,5 @@ class Lasso(_PathSelector):
         if self._uses_homotopy():
             return super().select(problem)
         coef, certificate = self._program(problem).solve(self.l1)
-        warn_unless_converged(certificate, "Use solver='homotopy', or another CVXPY solver.")
+        warn_unless_converged(certificate, _OTHER_SOLVER)
         return Selection(coef, np.flatnonzero(coef), certificate, "l1", float(self.l1))

@@ -8,11 +8,13 @@ import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_number, check_option, check_vector
-from sparse_pe.selection._problem import LinearProblem, pose
+from sparse_pe.selection._problem import LinearProblem, pose, scaled_matrix
 from sparse_pe.selection._tables import in_column_order
 
 _ALL = slice(None)
-_LEAST_UNEXPLAINED = 1e-7  # the tolerance times this is a few hundred round-offs of the whole
+# The least unit, as a share of what the unpenalised atoms explain. Times the tolerance, it is
+# still a few hundred round-offs.
+_LEAST_UNEXPLAINED = 1e-7
 _MOST_EXPLAINING = 500  # unpenalised atoms; more would make the units cost more than a solve
 
 
@@ -73,7 +75,7 @@ class Penalty:
         """Return each atom's penalty, which is also the bound on its correlation."""
         return l1 if self.weights is None else l1 * self.weights[atoms]
 
-    def held(self, signs: FloatArray, atoms: IntArray) -> FloatArray:
+    def active_correlations(self, signs: FloatArray, atoms: IntArray) -> FloatArray:
         """Return the correlations of active `atoms` at l1 = 1."""
         return signs if self.weights is None else signs * self.weights[atoms]
 
@@ -104,7 +106,7 @@ class Penalty:
         scales, free = problem.scales, self.unpenalized
         size = np.abs(problem.b / scales).max()
         if size and 0 < len(free) <= _MOST_EXPLAINING:
-            block = problem.restrict(free).matrix() / np.outer(scales[free], scales[free])
+            block = scaled_matrix(problem, free)
             coef = np.zeros(problem.n_atoms)
             coef[free] = np.linalg.lstsq(block, (problem.b / scales)[free])[0] / scales[free]
             left = np.abs(problem.form.correlation(coef) / scales).max()

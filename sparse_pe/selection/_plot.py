@@ -13,7 +13,7 @@ from sparse_pe.selection._results import SolutionPath
 _NAMED = 10  # atoms with a colour and a name; matplotlib cycles through ten
 _MOST_ROWS = 30
 _LINE = 0.04  # of the axes' height
-_BLOWN_UP = 5.0
+_BLOWN_UP = 5.0  # times the largest weight before the penalty rose
 _BUNCHED = 0.2  # if half the breakpoints lie below this share of the first, take logarithms
 _CIRCLES = {"linestyle": "", "marker": "o", "markersize": 5, "fillstyle": "none"}
 
@@ -75,13 +75,11 @@ def _before_blowing_up(path: SolutionPath, solved: References) -> SolutionPath:
 
 def _spaced(heights: FloatArray) -> FloatArray:
     """Move rising heights as little as will keep labels a line apart, and within the axes."""
-    lines = _LINE * np.arange(len(heights))
     if not len(heights):
         return heights
-    return (
-        np.clip(isotonic_regression(heights - lines).x, _LINE / 2, 1 - _LINE / 2 - lines[-1])
-        + lines
-    )
+    lines = _LINE * np.arange(len(heights))
+    rising = isotonic_regression(heights - lines).x
+    return np.clip(rising, _LINE / 2, 1 - _LINE / 2 - lines[-1]) + lines
 
 
 def draw_fit(ax: Any, coef: FloatArray, solved: References, name: Callable[[int], str]) -> None:

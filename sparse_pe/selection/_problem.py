@@ -51,7 +51,7 @@ class LinearProblem:
 
     n_atoms: int
     form: Form  # for the library's own engines; no part of the public interface
-    # What a report needs of the data: a frame's column names, and the roots of the rows' weights.
+    # For labelled arguments and reports: a frame's column names, and the roots of the row weights.
     _names: tuple[str, ...] | None = None
     _row_scales: FloatArray | None = None
 
@@ -158,7 +158,7 @@ class LinearProblem:
 
     @cached_property
     def _is_gram_matrix(self) -> bool:
-        scaled = self.matrix() / np.outer(self.scales, self.scales)
+        scaled = scaled_matrix(self)
         if np.abs(scaled - scaled.T).max() > 1e-10:
             return False
         try:
@@ -228,6 +228,13 @@ class LinearProblem:
 def pose(form: Form) -> LinearProblem:
     """Return the problem of a form whose arrays are already checked."""
     return LinearProblem._from(form)
+
+
+def scaled_matrix(problem: LinearProblem, atoms: IntArray | None = None) -> FloatArray:
+    """Return A, or its block on `atoms`, with rows and columns divided by the problem's scales."""
+    part = problem if atoms is None else problem.restrict(atoms)
+    scales = problem.scales if atoms is None else problem.scales[atoms]
+    return part.matrix() / np.outer(scales, scales)
 
 
 def check_problem(problem: object) -> None:

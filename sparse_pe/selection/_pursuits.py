@@ -30,7 +30,7 @@ class _Greedy(Selector):
         certificate = certify(problem, coef, 0.0, solver, pursuit.n_iter, conditions=conditions)
         return Selection(coef, np.sort(pursuit.atoms), certificate, pursuit.stop_reason)
 
-    def _steps(self, problem: LinearProblem) -> FloatArray:
+    def _weights_by_budget(self, problem: LinearProblem) -> FloatArray:
         """Return the weights for each budget from zero up to the selector's own, from one run."""
         pursuit = self._pursue(problem)
         fits = [*pursuit.earlier, (pursuit.atoms, pursuit.values)]

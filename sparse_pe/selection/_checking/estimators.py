@@ -88,42 +88,45 @@ def validate_estimator(
     weights = check_weights("sample_weight", sample_weight, len(targets))
     coef = _coefficients(model, design.shape[1])
     intercept = float(np.ravel(getattr(model, "intercept_", 0.0))[0])
-    center = bool(
-        getattr(
-            getattr(model, "solver", None),
-            "fit_intercept",
-            getattr(model, "fit_intercept", intercept != 0),
-        )
-    )
+    stated = getattr(model, "fit_intercept", intercept != 0)
+    center = bool(getattr(getattr(model, "solver", None), "fit_intercept", stated))  # as in skglm
     regression = Regression.of(design, targets, weights, center=center)
 
     kind = "lars" if getattr(model, "method", None) == "lar" else "lasso"
     alpha, ratio = _strength(settings)
     factors = getattr(settings, "weights", None)
+    positive = bool(getattr(settings, "positive", False))
     report = validate_path(
         regression.problem,
         SolutionPath([weights.sum() * alpha * ratio], [coef], kind=kind),
         solver=solver,
         tol=tol,
-        positive=bool(getattr(settings, "positive", False)),
+        positive=positive,
         l2=weights.sum() * alpha * (1 - ratio),
         penalty_weights=None if factors is None else np.minimum(factors, _EXCLUDED),
         feature_names=names,
     )
     read = f"Read from {type(model).__name__}: alpha={alpha:.6g}, l1_ratio={ratio:g}, "
-    read += f"fit_intercept={center}, positive={bool(getattr(settings, 'positive', False))}."
-    notes = [read, *report.notes, *([] if report.ok else _likely_causes(model, sample_weight))]
-
-    best = float(regression.model(coef)[1])
+    read += f"fit_intercept={center}, positive={positive}."
+    notes = (read, *report.notes, *([] if report.ok else _likely_causes(model, sample_weight)))
+    report = replace(report, notes=notes, leaves_lasso_at=None)
     spread = np.sqrt(np.average((targets - regression.y_mean) ** 2, weights=weights))
+    return _with_intercept_checked(report, regression, intercept, spread)
+
+
+def _with_intercept_checked(
+    report: PathReport, regression: Regression, intercept: float, spread: float
+) -> PathReport:
+    """Count the intercept's distance from the best one, over the `spread` of y, as an error."""
+    (coef,), (check,), notes = report.path.coefs, report._checks, report.notes
+    best = float(regression.model(coef)[1])
     noise = _ROUND_OFF * (abs(regression.y_mean) + np.abs(coef) @ np.abs(regression.x_means))
-    error = abs(intercept - best) / (spread + noise / tol or 1.0)
-    (check,) = report._checks
-    if error > tol:
-        notes.append(f"The intercept is {intercept:.9g}, but these weights need {best:.9g}.")
+    error = abs(intercept - best) / (spread + noise / report.tol or 1.0)
+    if error > report.tol:
+        notes += (f"The intercept is {intercept:.9g}, but these weights need {best:.9g}.",)
     if error > check.conditions:
         check = replace(check, conditions=error, atom=None if report.ok else check.atom)
-    return replace(report, notes=tuple(notes), leaves_lasso_at=None, _checks=(check,))
+    return replace(report, notes=notes, _checks=(check,))
 
 
 def _unwrap(fitted: Any, X: Any) -> tuple[Any, Any, Any]:

@@ -1,4 +1,7 @@
-"""Find the nearby problem that a failing path does solve."""
+"""Find the nearby problem that a failing path does solve.
+
+A *neighbour* differs by a common slip: centring, scaling, the sign constraint or the units of l1.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,8 +25,9 @@ _CLOSER = 1e-2  # a neighbour that fails too is named if it cuts the error to th
 def _problems(problem: LinearProblem) -> Iterator[tuple[str, LinearProblem]]:
     yield "", problem
     form = problem.form
-    plain = isinstance(form, Factors) and form.is_gram and form.penalty is None
-    if not isinstance(form, Factors) or not plain or isinstance(form.left, Centered):
+    if not isinstance(form, Factors) or not form.is_gram or form.penalty is not None:
+        return
+    if isinstance(form.left, Centered):
         return
     roots = np.ones(len(form.targets)) if problem._row_scales is None else problem._row_scales
     undo = np.divide(1.0, roots, out=np.zeros(len(roots)), where=roots > 0)

@@ -7,7 +7,6 @@ import numpy as np
 from posfn._base.typing import FloatArray
 from posfn._solvers.certificate import SolverError
 from sparse_pe.selection._convex.lasso import FrozenTarget, LassoProgram, NoConvexProgram
-from sparse_pe.selection._forms import Factors
 from sparse_pe.selection._penalty import Penalty
 from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._report import Check
@@ -19,7 +18,10 @@ _MARGIN = 1e-2  # a reference overrules a path only if it meets the conditions t
 
 
 class Reference:
-    """The convex program that is valid for a problem. ValueError means that there is none."""
+    """The convex program that is valid for a problem.
+
+    It raises NoConvexProgram if there is none, and ValueError if it would be too large.
+    """
 
     def __init__(
         self, problem: LinearProblem, penalty: Penalty, solver: str, coefs: FloatArray, tol: float
@@ -32,15 +34,9 @@ class Reference:
         self._program: LassoProgram | FrozenTarget
         try:
             self._program = LassoProgram(problem, solver, penalty=penalty)
-            self.method: str = self._program.method
         except NoConvexProgram:
-            if not isinstance(problem.form, Factors):
-                raise ValueError(
-                    "No convex program was found for this A, and the frozen-target check needs a "
-                    "problem built from factors."
-                ) from None
             self._program = FrozenTarget(problem, solver, penalty=penalty)
-            self.method = self._program.method
+        self.method = self._program.method
 
     def compare(self, check: Check, coef: FloatArray) -> Check:
         """Return `check` with the difference from a solve at its penalty."""

@@ -13,6 +13,7 @@ from posfn._solvers.certificate import warn_caller
 from sparse_pe.selection._checking.conditions import Conditions
 from sparse_pe.selection._checking.neighbours import neighbour_note
 from sparse_pe.selection._checking.reference import Reference
+from sparse_pe.selection._convex.lasso import NoConvexProgram
 from sparse_pe.selection._penalty import Penalty
 from sparse_pe.selection._problem import LinearProblem, check_problem
 from sparse_pe.selection._report import Check, PathReport, atom_name
@@ -183,7 +184,7 @@ def _compare(
         return "conditions", []
     try:
         reference = Reference(problem, penalty, solver, path.coefs, tol)
-    except ValueError as error:
+    except (NoConvexProgram, ValueError) as error:
         return "conditions", [f"No convex solve was run. {error}"]
     for row in rows:
         check = checks[row]

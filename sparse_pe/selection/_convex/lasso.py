@@ -6,7 +6,6 @@ from scipy import sparse
 
 from posfn._base import limits
 from posfn._base.typing import FloatArray
-from posfn._base.validation import check_number, check_vector
 from posfn._solvers.backend import check_solver, solve_cvxpy
 from posfn._solvers.certificate import Certificate, SolverError
 from sparse_pe._matrices import Matrix
@@ -72,7 +71,6 @@ class _Model:
     def solve(
         self, problem: LinearProblem, l1: float, solver: str, max_iter: int | None
     ) -> tuple[FloatArray, Certificate]:
-        check_number("l1", l1, 0)
         coef, n_iter = np.zeros(problem.n_atoms), 0
         if not self.penalty.admits_zero(problem.b, l1):
             system = Normalized(problem, self.penalty)
@@ -197,28 +195,17 @@ class FrozenTarget:
 
     method = "frozen_target"
 
-    def __init__(
-        self,
-        problem: LinearProblem,
-        solver: str,
-        *,
-        penalty: Penalty = PLAIN,
-        max_iter: int | None = None,
-    ) -> None:
-        self.solver, self.max_iter = check_solver(solver), max_iter
+    def __init__(self, problem: LinearProblem, solver: str, *, penalty: Penalty = PLAIN) -> None:
+        self.solver = check_solver(solver)
         if not isinstance(problem.form, Factors):
             raise NoConvexProgram(
-                "The frozen-target check needs the features, not only A and b. "
-                "Build the problem with LinearProblem.from_factors."
+                "No convex program was found for this A, and the frozen-target check needs a "
+                "problem built from factors."
             )
         self._rows = problem.form
         self.problem = pose(self._rows.freeze(np.zeros(problem.n_atoms)))  # its A is Z'Z + G'G
         self._model = _LeastSquares(self.problem, penalty)
 
-    def freeze(self, coef: FloatArray) -> LinearProblem:
-        """Return the least-squares problem whose target is frozen at `coef`."""
-        return pose(self._rows.freeze(check_vector("coef", coef, self.problem.n_atoms)))
-
     def solve(self, coef: FloatArray, l1: float) -> tuple[FloatArray, Certificate]:
         """Return a minimiser, and its check against the frozen problem."""
-        return self._model.solve(self.freeze(coef), l1, self.solver, self.max_iter)
+        return self._model.solve(pose(self._rows.freeze(coef)), l1, self.solver, None)

@@ -11,11 +11,12 @@ from posfn._base.typing import FloatArray, IntArray
 from sparse_pe._matrices import squared_column_norms
 from sparse_pe.selection._engines.factorization import UpdatedCholesky, UpdatedQR
 from sparse_pe.selection._forms import Block, take_columns
-from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._problem import LinearProblem, scaled_matrix
 
 _CACHED_ENTRIES = limits.ACTIVE_COLUMN_ENTRIES // 10
-_PREFETCH, SKETCH_ROWS = 24, 100
-_SHORTLIST = 4  # times the atoms wanted
+_PREFETCH = 24  # columns fetched on a miss
+SKETCH_ROWS = 100
+_SHORTLIST = 4  # times the atoms wanted: those among which likeness is looked for
 # Each better atom that is this correlated with one moves it down by this share of the list.
 _ALIKE, _SETBACK = 0.7, 0.2
 _ROUND_OFF = 2e-14
@@ -48,9 +49,7 @@ def independent_atoms(problem: LinearProblem, atoms: IntArray) -> IntArray:
     """Return a largest subset of `atoms` whose columns of A[atoms, atoms] are independent."""
     if not len(atoms):
         return atoms
-    scales = problem.scales[atoms]
-    block = problem.restrict(atoms).matrix() / np.outer(scales, scales)
-    R, order = linalg.qr(block, mode="r", pivoting=True)
+    R, order = linalg.qr(scaled_matrix(problem, atoms), mode="r", pivoting=True)
     return np.sort(atoms[order[np.abs(R.diagonal()) > _DEPENDENT]])
 
 
@@ -65,9 +64,8 @@ def likely_atoms(promise: FloatArray, count: int, sketch: FloatArray | None) -> 
     if not _rivals(sketch, atoms[:count]).any():
         return atoms[:count]
     rivals = _rivals(sketch, atoms)
-    return atoms[
-        np.argsort(np.arange(len(atoms)) + _SETBACK * listed * rivals, kind="stable")[:count]
-    ]
+    ranks = np.arange(len(atoms)) + _SETBACK * listed * rivals
+    return atoms[np.argsort(ranks, kind="stable")[:count]]
 
 
 def _rivals(sketch: FloatArray, atoms: IntArray) -> IntArray:
@@ -111,7 +109,8 @@ class ColumnCache:
             self.fetch(np.array([atom]), promise, 1 if self._sketch is None else _PREFETCH)
         return self._columns[atom]
 
-    def held(self, atom: int) -> FloatArray | None:
+    def peek(self, atom: int) -> FloatArray | None:
+        """Return column `atom` only if it is already fetched."""
         return self._columns.get(atom)
 
     def fetch(self, atoms: IntArray, promise: FloatArray, count: int) -> None:
@@ -149,8 +148,8 @@ class ActiveSet:
 
     For a QR, rows and columns are scaled first, so that atoms of very different norms lose no
     digits. Cholesky's errors do not depend on the scales. A `ridge` times the squared scale is
-    added to the diagonal. The first `atoms` must be independent. Without any, there is `room`
-    for that many from the start.
+    added to the diagonal. The `atoms` that it starts with must be independent. If it starts
+    empty, it sets memory aside for `room` columns.
     """
 
     def __init__(
@@ -190,6 +189,7 @@ class ActiveSet:
         return self._columns[: len(self)].take(atoms, axis=1)
 
     def examine(self, atom: int, promise: FloatArray) -> Candidate:
+        """Return what adding `atom` would take. `promise` guides the cache."""
         column, square = self.cache.get(atom, promise), float(self._all_scales[atom]) ** 2
         if self.ridge:
             column = column.copy()

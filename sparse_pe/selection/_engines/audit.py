@@ -1,8 +1,9 @@
 """Check a stretch of path, traced on a working set, against every other atom.
 
-All correlations are computed at a few knots. In between, each differs from its chord by at most
-its column's norm times the residual's distance from its own chord. Only the atoms that this
-cannot clear are computed at every breakpoint.
+All correlations are computed at a few breakpoints, the *knots*. In between, each differs from its
+*chord*, the straight line from knot to knot, by at most its column's norm times the residual's
+distance from its own chord. Only the *suspects*, which this bound cannot clear, are computed at
+every breakpoint.
 """
 
 from typing import NamedTuple
@@ -57,6 +58,7 @@ class _Stretch:
         return (1 - share[:, None]) * at_knots[before] + share[:, None] * at_knots[after]
 
     def bends(self) -> FloatArray:
+        """Return the weights less their chords."""
         return self.weights - self.chords(self.weights[self.knots])
 
     def thin(self, gram: FloatArray, allowed: FloatArray) -> None:

@@ -5,14 +5,13 @@ from scipy.linalg import blas, lapack, qr_delete, qr_insert
 
 from posfn._base.typing import FloatArray
 
-_EMPTY = np.empty((0, 0))
 _TRANSPOSED = 1, 0, 0, 1  # incx, offx, lower, trans: a keyword costs as much as a small solve
 
 
 class UpdatedQR:
     """For any matrix. Without symmetry there is no Cholesky factor, and updated inverses drift."""
 
-    def __init__(self, matrix: FloatArray = _EMPTY) -> None:
+    def __init__(self, matrix: FloatArray) -> None:
         self._Q, self._R = np.linalg.qr(matrix)
 
     def solve(self, rhs: FloatArray) -> FloatArray:
@@ -38,11 +37,9 @@ class UpdatedQR:
 class UpdatedCholesky:
     """For a Gram matrix R'R. R is packed by columns, so a new one goes on the end."""
 
-    def __init__(self, matrix: FloatArray = _EMPTY) -> None:
-        self._packed, self._size = (
-            np.linalg.cholesky(matrix)[np.tri(len(matrix), dtype=bool)],
-            len(matrix),
-        )
+    def __init__(self, matrix: FloatArray) -> None:
+        self._size = len(matrix)
+        self._packed = np.linalg.cholesky(matrix)[np.tri(self._size, dtype=bool)]
 
     def _forward(self, rhs: FloatArray) -> FloatArray:
         return blas.dtpsv(self._size, self._packed, rhs, *_TRANSPOSED)

@@ -1,4 +1,7 @@
-"""Reach a LASSO-TD fixed point along a curve whose penalty does not only fall."""
+"""Reach a LASSO-TD fixed point along a curve whose penalty does not only fall.
+
+Where A is not a P-matrix, the path can *fold*: the penalty must rise for a while to go on.
+"""
 
 from collections.abc import Iterator
 
@@ -12,7 +15,7 @@ from sparse_pe.selection._engines.linear import solve_on
 from sparse_pe.selection._engines.pivoting import RUNAWAY, Homotopy, Point, Shift
 from sparse_pe.selection._engines.stopping import ResidualRule, Rules
 from sparse_pe.selection._penalty import Penalty
-from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._problem import LinearProblem, scaled_matrix
 from sparse_pe.selection._results import TOLERANCE
 
 # Steps without getting nearer, after which a curve is given up. Folds can be exponentially long.
@@ -27,7 +30,7 @@ def through_folds(problem: LinearProblem, penalty: Penalty, rules: Rules) -> Tra
     Only the point nearest to `rules.l1` is kept.
     """
     state = Homotopy(problem, penalty, first_point(problem, penalty), folds=True)
-    trace = _pursue(state, rules.l1, rules)
+    trace = _follow_curve(state, rules.l1, rules)
     if trace.failed and rules.stops_at_l1 and not penalty.positive:
         for other in _from_below(problem, penalty, rules):
             if not other.failed:
@@ -60,13 +63,13 @@ def _rise(problem: LinearProblem, penalty: Penalty, rules: Rules, atoms: IntArra
     values = solve_on(problem, atoms)[0][atoms]
     start = Point(0.0, atoms, values, penalty.held_signs(np.copysign(1.0, values), atoms))
     state = Homotopy(problem, penalty, start, folds=True, heading=-1.0, reach=rules.l1)
-    return _pursue(state, rules.l1, rules)
+    return _follow_curve(state, rules.l1, rules)
 
 
 def _least_solution(problem: LinearProblem, penalty: Penalty) -> FloatArray | None:
     """Return the solution of Aw = b with the least penalty, if there is any."""
     scales, b = problem.scales, problem.b / problem.scales
-    A, unit = problem.matrix() / np.outer(scales, scales), np.abs(b).max()
+    A, unit = scaled_matrix(problem), np.abs(b).max()
     costs = penalty.bounds(scales.min()) / scales
     result = linprog(np.tile(costs, 2), A_eq=np.hstack([A, -A]), b_eq=b / unit)
     return np.subtract(*np.split(result.x, 2)) * unit / scales if result.success else None
@@ -80,12 +83,12 @@ def from_nearby(problem: LinearProblem, penalty: Penalty, rules: Rules, coef: Fl
     start = Point(1.0, atoms, coef[atoms], penalty.held_signs(np.sign(coef[atoms]), atoms))
     # On mountain car a cold start takes two or three steps an atom, and a longer warm one is lost.
     patience = min(2 * len(atoms) + 50, rules.step_limit(problem.n_atoms))
-    trace = _pursue(Shift(problem, penalty, start, rules.l1), 0.0, Rules(max_iter=patience))
+    trace = _follow_curve(Shift(problem, penalty, start, rules.l1), 0.0, Rules(max_iter=patience))
     trace.points = [trace.points[-1]._replace(level=rules.l1)]
     return trace
 
 
-def _pursue(state: Homotopy, goal: float, rules: Rules) -> Trace:
+def _follow_curve(state: Homotopy, goal: float, rules: Rules) -> Trace:
     """Pivot until the level reaches `goal`, whichever way it has to go meanwhile."""
     trace = Trace([state.point], "fold")
     residual = ResidualRule(state.problem, rules.residual_tol)

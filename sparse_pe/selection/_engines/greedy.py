@@ -21,6 +21,8 @@ _SUSPECT_PIVOT, _MAX_GROWTH = 0.1, 10.0
 
 @dataclass(frozen=True)
 class Pursuit:
+    """Where a greedy run ended."""
+
     atoms: IntArray
     values: FloatArray
     stop_reason: str
@@ -35,6 +37,7 @@ def _best(scores: FloatArray) -> int | None:
 
 
 def _floor(problem: LinearProblem) -> FloatArray:
+    """Return the correlation of each atom that is only round-off."""
     return _NEGLIGIBLE * np.abs(problem.b / problem.scales).max() * problem.scales
 
 
@@ -89,7 +92,7 @@ def orthogonal_pursuit(
         scores = sizes / divisors
         scores[~(allowed & available)] = -np.inf
         while (atom := _best(scores)) is not None:
-            if lookahead and active.cache.held(atom) is None:
+            if lookahead and active.cache.peek(atom) is None:
                 n_left = (n_nonzero_coefs or problem.n_atoms) - len(active)
                 lookahead.fetch(atom, correlation, scores, n_left)
             candidate = active.examine(atom, scores)

@@ -11,7 +11,7 @@ from sparse_pe.selection._engines.linear import solve_on
 from sparse_pe.selection._engines.pivoting import STRIDE, TIE, Homotopy, Point
 from sparse_pe.selection._engines.stopping import ResidualRule, Rules
 from sparse_pe.selection._penalty import Penalty
-from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._problem import LinearProblem, scaled_matrix
 from sparse_pe.selection._results import TOLERANCE
 
 # The least relative ridge that lifts every least-squares pivot clear of its round-off. It moves
@@ -24,7 +24,7 @@ _RESCUE_RIDGES = (5e-14, 1e-14, 5e-13)
 class Trace:
     """The breakpoints. Beside a selector's stop reasons there are "singular" and "fold"."""
 
-    points: list[Point] = field(default_factory=list)
+    points: list[Point]
     stop_reason: str = "max_iter"
     n_iter: int = 0
     worst_violation: float = 0.0
@@ -36,6 +36,7 @@ class Trace:
         return self.stop_reason in ("singular", "fold")
 
     def record(self, point: Point, origin: tuple[Point, int]) -> None:
+        """Add a breakpoint. One at the same level as the last replaces it."""
         if self.points and point.level == self.points[-1].level:
             self.points[-1] = point
         else:
@@ -59,7 +60,7 @@ def first_point(problem: LinearProblem, penalty: Penalty, ridge: float = 0.0) ->
         point = last._replace(atoms=atoms[last.atoms])
     elif ridge:
         part = problem.restrict(atoms)
-        scaled = part.matrix() / np.outer(part.scales, part.scales) + ridge * np.eye(len(atoms))
+        scaled = scaled_matrix(part) + ridge * np.eye(len(atoms))
         values = np.linalg.solve(scaled, part.b / part.scales) / part.scales
         point = Point(0.0, atoms, values, np.zeros(len(atoms)))
     else:
@@ -89,7 +90,7 @@ def follow_path(
 
 def descend(state: Homotopy, rules: Rules) -> Trace:
     """Pivot as the penalty falls, and record each breakpoint."""
-    problem, trace, l1 = state.problem, Trace(), rules.l1
+    problem, trace, l1 = state.problem, Trace([]), rules.l1
     residual = ResidualRule(problem, rules.residual_tol)
     origin = state.point, 0
     trace.record(state.point._replace(level=max(state.level, l1)), origin)

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import lsmr, splu
 from posfn._base.typing import FloatArray, IntArray
 from posfn._solvers.certificate import warn_caller
 from sparse_pe._matrices import Matrix
-from sparse_pe.selection._problem import LinearProblem
+from sparse_pe.selection._problem import LinearProblem, scaled_matrix
 from sparse_pe.selection._results import Selection, certify
 
 _SINGULAR = 1e-14  # the reciprocal condition number
@@ -34,8 +34,7 @@ def solve_on(problem: LinearProblem, atoms: IntArray) -> tuple[FloatArray, bool]
 
 
 def _solve_dense(problem: LinearProblem) -> tuple[FloatArray, bool]:
-    scales = problem.scales
-    A, b = problem.matrix() / np.outer(scales, scales), problem.b / scales
+    A, b = scaled_matrix(problem), problem.b / problem.scales
     factors = linalg.lapack.dgetrf(A)[:2]  # lu_factor would warn of what is judged below
     if linalg.lapack.dgecon(factors[0], np.linalg.norm(A, 1))[0] > _SINGULAR:
         return linalg.lu_solve(factors, b), False

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray, IntArray
 from sparse_pe.selection._engines.active import ActiveSet, unit_columns
-from sparse_pe.selection._forms import Factors, whole_groups
+from sparse_pe.selection._forms import Factors, padded_rows
 from sparse_pe.selection._problem import LinearProblem
 
 # Tuned on the designs of examples/benchmarks/selection_speed.py.
@@ -43,7 +43,7 @@ class Lookahead:
     def fetch(self, atom: int, correlation: FloatArray, scores: FloatArray, n_left: int) -> None:
         """Fetch the column of `atom`, with those of the atoms that `n_left` steps may choose."""
         atoms = np.union1d(self._play(correlation, scores, min(n_left + n_left // 4, _STEPS)), atom)
-        count = whole_groups(max(min(3 * n_left // 2, _BATCH), len(atoms)))
+        count = padded_rows(max(min(3 * n_left // 2, _BATCH), len(atoms)))
         self._active.cache.fetch(atoms, scores, count)
 
     def _unit_rows(self, atoms: IntArray) -> NDArray[np.float32]:
@@ -53,11 +53,9 @@ class Lookahead:
         return self._units[self._places[atoms]]
 
     def _play(self, correlation: FloatArray, scores: FloatArray, n_steps: int) -> IntArray:
-        """Return the atoms met in `n_steps` whose columns are not yet held."""
-        active, size = (
-            self._active,
-            min(max(int(_POOL_SHARE * len(scores)), _LEAST_POOL), len(scores)),
-        )
+        """Return the atoms met in `n_steps` whose columns are not yet fetched."""
+        active = self._active
+        size = min(max(int(_POOL_SHARE * len(scores)), _LEAST_POOL), len(scores))
         pool = np.argpartition(-scores, size - 1)[:size]
         pool = np.sort(pool[scores[pool] > 0])
         rows, scales = self._unit_rows(pool), self._problem.scales[pool]
@@ -67,12 +65,11 @@ class Lookahead:
         for step in range(min(n_steps, len(pool))):
             best = int((weights * np.abs(left)).argmax())
             weights[best], units = 0.0, scales * scales[best]
-            held = active.cache.held(int(pool[best]))
-            column = rows.dot(rows[best]) * units if held is None else held[pool]
-            column -= active.solve(known[:, best]).dot(known) + played[:step, best].dot(
-                played[:step]
-            )
-            if held is None:
+            cached = active.cache.peek(int(pool[best]))
+            column = rows.dot(rows[best]) * units if cached is None else cached[pool]
+            by_active = active.solve(known[:, best]).dot(known)
+            column -= by_active + played[:step, best].dot(played[:step])
+            if cached is None:
                 wanted.append(pool[best])
                 column[np.abs(column) < self._noise * units] = 0.0
             if len(wanted) == _FORESEEN:

@@ -29,7 +29,7 @@ class Point(NamedTuple):
         coef[self.atoms] = self.values
         return coef
 
-    def named(self, atoms: IntArray) -> "Point":
+    def renumbered(self, atoms: IntArray) -> "Point":
         """Return the point in a larger problem, where this one's atoms are `atoms`."""
         return Point(self.level, atoms[self.atoms], self.values, self.signs)
 
@@ -80,8 +80,9 @@ class Homotopy:
         self.units, self.floor = gauge or Gauge.of(problem, penalty)
         self.set_aside: list[int] = []
         self.indefinite, self.n_steps = False, 0
-        # The signed active sets met at this breakpoint, as the bits changed since the start.
-        self.members, self.seen = 0, set[int]()
+        # The signed active set, as the bits changed since the start, and those already met at
+        # this breakpoint. To refuse a repeat keeps a tie from cycling.
+        self.membership, self.seen = 0, set[int]()
         self.aim()
 
     @property
@@ -97,7 +98,9 @@ class Homotopy:
 
     def _rates(self) -> tuple[FloatArray, FloatArray]:
         """Return how the weights rise, and the correlations fall, as the level falls by one."""
-        direction = self.active.solve(self.penalty.held(self.signs, self.active.atoms))
+        direction = self.active.solve(
+            self.penalty.active_correlations(self.signs, self.active.atoms)
+        )
         return direction, self.active.apply(direction)
 
     def aim(self) -> None:
@@ -136,6 +139,7 @@ class Homotopy:
         return Point(self.level - step, self.active.atoms, values, self.signs)
 
     def advance(self, step: float, level: float, leaving: int | None = None) -> None:
+        """Move one `step` on, to `level`. The weight at position `leaving` ends at zero."""
         if step > TIE * self.level:
             self.seen.clear()
         self.values = self.values + step * self.direction
@@ -166,7 +170,7 @@ class Homotopy:
         candidate = self.active.examine(atom, -self.steps)
         pivot = abs(candidate.relative_pivot) if self.folds else candidate.relative_pivot
         tied = self.steps[atom] <= TIE * self.level
-        repeats = tied and self.members ^ _bit(atom, self.entry_signs[atom]) in self.seen
+        repeats = tied and self.membership ^ _bit(atom, self.entry_signs[atom]) in self.seen
         if pivot > candidate.noise and not repeats:
             return candidate
         self.set_aside.append(atom)
@@ -185,15 +189,15 @@ class Homotopy:
     def _drop(self, position: int) -> None:
         if self.folds and self.active.solve(np.eye(1, len(self.active), position)[0])[position] < 0:
             self.heading = -self.heading  # that entry of the inverse is one over the atom's pivot
-        self.members ^= _bit(int(self.active.atoms[position]), self.signs[position])
+        self.membership ^= _bit(int(self.active.atoms[position]), self.signs[position])
         self.active.remove(position)
         self.values, self.signs = np.delete(self.values, position), np.delete(self.signs, position)
         self.set_aside = []  # they may have depended on this atom
 
     def _add(self, candidate: Candidate) -> None:
         sign = self.entry_signs[candidate.atom]
-        self.members ^= _bit(candidate.atom, sign)
-        self.seen.add(self.members)
+        self.membership ^= _bit(candidate.atom, sign)
+        self.seen.add(self.membership)
         self.active.add(candidate)
         self.values = appended(self.values, 0.0)
         self.signs = self.penalty.held_signs(appended(self.signs, sign), self.active.atoms)
@@ -204,6 +208,7 @@ class Homotopy:
 
 
 def _bit(atom: int, sign: float) -> int:
+    """Return the bit that stands for an atom with this sign in a signed active set."""
     return (2 if sign > 0 else 1) << 2 * atom
 
 

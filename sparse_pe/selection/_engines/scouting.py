@@ -1,6 +1,7 @@
 """Guess the atoms that a stretch of path needs, by a rough path that takes many at each step.
 
-A wrong guess costs only time, since the exact path is audited.
+Each such step is a *leap*. An atom's *pressure* is its correlation as a share of its bound, so it
+enters at 1. A wrong guess costs only time, since the exact path is audited.
 """
 
 from typing import NamedTuple
@@ -23,7 +24,8 @@ _LEAST_BATCH = 30
 _FILL = 0.87  # with more of the set active, the rough path would be making do with poor atoms
 _NEAR = 0.94  # of its bound, an atom may well enter the exact path
 _FEW = 0.45  # of a batch: with no more atoms missed or still to come, the rough path stands
-_MOST_PASSES, _CLOSE = 8, 2  # the second in atoms, to the count that was aimed at
+_MOST_PASSES = 8
+_CLOSE = 2  # atoms by which the rough path may fall short of the count that it aimed at
 _PATIENCE = 3  # leaps in a row that gain no atoms, after which the rough path is lost
 _BLIND_BATCH = 0.8  # the share of those wanted that is taken in at once from then on
 _CHURN, _LOOKS = 0.6, 8  # if this share of the atoms left again, a pass looks at several points

@@ -1,4 +1,8 @@
-"""Trace a path on a working set, and check each stretch of it against all the atoms."""
+"""Trace a path on a working set, and check each stretch of it against all the atoms.
+
+A *stretch* is the part of the path between two audits. What the audit finds valid is kept, and
+the next stretch starts from there, its *origin*, with a larger working set.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -132,6 +136,6 @@ class _Screen:
         with tuned_threads(len(atoms) * (len(origin.atoms) + _STRETCH)):
             part = descend(state, replace(self.rules, max_iter=n_steps))
         if len(atoms) < self.problem.n_atoms:
-            part.points = [point.named(atoms) for point in part.points]
-            part.origins = [(point.named(atoms), n_iter) for point, n_iter in part.origins]
+            part.points = [point.renumbered(atoms) for point in part.points]
+            part.origins = [(point.renumbered(atoms), n_iter) for point, n_iter in part.origins]
         return part

@@ -4,7 +4,7 @@ import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
 from sparse_pe._matrices import Matrix, dense
-from sparse_pe.selection._forms import Block, Factors, whole_groups
+from sparse_pe.selection._forms import Block, Factors, padded_rows
 from sparse_pe.selection._problem import LinearProblem, pose
 
 _FIRST_ROOM = 640  # columns; memory is not touched until they come
@@ -82,7 +82,7 @@ class WorkingSet:
         """Return every atom's correlation for each row of `weights`, which are on `atoms`."""
         form = self._form
         padded = len(weights) > 2 and isinstance(form.left, np.ndarray)
-        spread = np.zeros((whole_groups(len(weights)) if padded else len(weights), len(self)))
+        spread = np.zeros((padded_rows(len(weights)) if padded else len(weights), len(self)))
         spread[: len(weights), self.places[atoms]] = weights
         correlations = ((form.targets - spread @ self._part.right.T) @ form.left)[: len(weights)]
         if form.penalty is None:

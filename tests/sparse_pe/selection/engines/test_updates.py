@@ -17,7 +17,7 @@ def test_appends_and_removals_match_a_dense_solve(kind, size):
     rng = np.random.default_rng(size)
     X, skew = rng.normal(size=(size + 3, size)), rng.normal(size=(size, size))
     A = X.T @ X + (skew - skew.T) * (kind is UpdatedQR)
-    factor, atoms = kind(), []
+    factor, atoms = kind(np.empty((0, 0))), []
     for _ in range(400):
         if rng.uniform() < len(atoms) / size:
             position = int(rng.integers(len(atoms)))
