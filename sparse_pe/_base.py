@@ -14,14 +14,15 @@ from posfn._base.atomic import atomic_fit
 from posfn._base.linalg import row_blocks
 from posfn._base.pickling import Stored
 from posfn._base.typing import FloatArray
-from posfn._base.validation import check_number, check_option
+from posfn._base.validation import ArgumentError, check_number, check_option
 from posfn._solvers.certificate import Certificate
-from sparse_pe._bellman.basis import evaluate_dictionary, fit_dictionary
-from sparse_pe._bellman.pooled import certify_values, check_finite_values, spans_every_function
+from sparse_pe._bellman.basis import evaluate_dictionary, fit_dictionary, spans_every_function
+from sparse_pe._bellman.certificate import certify_values
+from sparse_pe._bellman.pooled import check_finite_values
 from sparse_pe._bellman.rows import BellmanRows, Data, bellman_rows, check_data
 from sparse_pe._bellman.support import warn_of_missing_actions
 from sparse_pe._matrices import Matrix
-from sparse_pe._scoring import Target, error_against_replay, error_against_returns
+from sparse_pe._scoring import TargetPolicy, error_against_replay, error_against_returns
 from sparse_pe.dictionaries._graphs import LAPLACIANS
 from sparse_pe.mdp._labels import (
     NO_LABELS,
@@ -49,7 +50,7 @@ class BaseValueEstimator(Stored, ABC):
     certificate_: Certificate
     # What pickles of the first release lack.
     _labels: Labels = NO_LABELS
-    _target: Target | None = None
+    _target: TargetPolicy | None = None
 
     @atomic_fit
     def fit(self, data: Data, y: None = None, *, policy: Any = None) -> Self:
@@ -73,12 +74,12 @@ class BaseValueEstimator(Stored, ABC):
         """
         rows, basis = self._prepare(data, policy)
         if rows.steps is not None and rows.has_target:
-            warn_of_missing_actions(rows.steps, rows.points, rows.labels, self.discount)
+            warn_of_missing_actions(rows.steps, self.discount)
         self._solve(rows, basis)
         self._certified_values(rows, basis)
         # A copy, because the caller may go on to change a table or to refit an LSPI.
         kept = deepcopy(policy) if is_table(policy) or isinstance(policy, Stored) else policy
-        self._target = None if policy is None else Target(kept, is_table(policy))
+        self._target = None if policy is None else TargetPolicy(kept, is_table(policy))
         return self
 
     @property
@@ -239,3 +240,8 @@ class BaseValueEstimator(Stored, ABC):
     @abstractmethod
     def _values(self, basis: Matrix) -> FloatArray:
         """Return the fitted values at these features, one column a block."""
+
+
+def check_value_estimator(estimator: object) -> None:
+    if not isinstance(estimator, BaseValueEstimator):
+        raise ArgumentError(f"estimator must be a value estimator; got {estimator!r}.")

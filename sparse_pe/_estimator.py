@@ -183,7 +183,9 @@ class ValueEstimator(BaseValueEstimator):
         check_option("fit_intercept", self.fit_intercept, (True, False))
         check_option("standardize", self.standardize, (True, False))
         check_option("share_atoms", self.share_atoms, ("auto", True, False))
-        if self._shares and (self.equal_budgets or (self.selector is None and not self.ridge)):
+        if self._shares_atoms and (
+            self.equal_budgets or (self.selector is None and not self.ridge)
+        ):
             raise ValueError("share_atoms needs a selector or a ridge, and no equal_budgets.")
         if self.trace_decay and self.criterion != "fp":
             raise ValueError(f"trace_decay needs criterion='fp'; got {self.criterion!r}.")
@@ -191,7 +193,7 @@ class ValueEstimator(BaseValueEstimator):
             raise ValueError(f"equal_budgets needs OMP or ORMP as selector; got {self.selector!r}.")
 
     @property
-    def _shares(self) -> bool:
+    def _shares_atoms(self) -> bool:
         return bool(self.action_values and self.share_atoms != "auto" and self.share_atoms)
 
     def _for_policy_iteration(self) -> Self:
@@ -217,7 +219,7 @@ class ValueEstimator(BaseValueEstimator):
             self.ridge,
             intercept=self.fit_intercept,
             trace_decay=self.trace_decay,
-            shared=self._shares,
+            shared=self._shares_atoms,
         )
         return design, np.append(scales, 1.0) if self.fit_intercept else scales
 
@@ -227,14 +229,15 @@ class ValueEstimator(BaseValueEstimator):
         return -np.inf if averages and not self.ridge and runs_to_the_end(self.selector) else None
 
     def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
-        self._run(rows, *self._design(rows, basis), last=None)
+        self._run_scheme(rows, *self._design(rows, basis), start=None)
 
     def _solve_next(self, rows: BellmanRows, basis: Matrix, last: Any) -> FloatArray:
         design, scales = self._design(rows, basis)
-        return self._run(rows, design, scales, np.zeros(len(design.free)) if last is None else last)
+        start = np.zeros(design.features.shape[1]) if last is None else last
+        return self._run_scheme(rows, design, scales, start)
 
-    def _run(
-        self, rows: BellmanRows, design: Design, scales: FloatArray, last: FloatArray | None
+    def _run_scheme(
+        self, rows: BellmanRows, design: Design, scales: FloatArray, start: FloatArray | None
     ) -> FloatArray:
         """Set the fitted attributes, and return the weights of the design's columns."""
         selector, n_atoms = self.selector, len(scales) - self.fit_intercept
@@ -242,7 +245,7 @@ class ValueEstimator(BaseValueEstimator):
             selector = clone(selector).set_params(groups=np.repeat(range(rows.n_blocks), n_atoms))
         indirect = self.scheme == "indirect"
         refit = indirect if self.refit == "auto" else bool(self.refit)
-        scheme = Scheme(design, self.criterion, self.xi, selector, refit, last)
+        scheme = Scheme(design, self.criterion, self.xi, selector, refit, start)
         if indirect:
             selections, self.stop_reason_ = scheme.indirect(self.max_iter)
         else:
@@ -271,7 +274,7 @@ class ValueEstimator(BaseValueEstimator):
         """Return `coef_` and `intercept_`, in the dictionary's own units."""
         table = np.append(selection.coef, np.zeros(-len(selection.coef) % len(scales)))
         table = table.reshape(-1, len(scales)) / scales
-        if self._shares:
+        if self._shares_atoms:
             table = table[:-1] + SHARED_GAIN * table[-1]
         if self.fit_intercept:
             coef, intercept = table[:, :-1], table[:, -1]
@@ -284,7 +287,7 @@ class ValueEstimator(BaseValueEstimator):
         blocks, atoms = np.divmod(selection.support, len(scales))
         n_actions = len(np.atleast_2d(self.coef_))
         by_action = [atoms[blocks == action] for action in range(n_actions)]
-        if self._shares:
+        if self._shares_atoms:
             by_action = [np.union1d(own, atoms[blocks == n_actions]) for own in by_action]
         self.support_ = by_action if self.action_values else atoms
         self.certificate_, self.l1_ = selection.certificate, selection.l1

@@ -14,14 +14,17 @@ from posfn._base.pickling import Stored
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_count, check_number
 from posfn._solvers.certificate import warn_caller
-from sparse_pe._base import BaseValueEstimator
+from sparse_pe._base import BaseValueEstimator, check_value_estimator
 from sparse_pe._bellman.pooled import PooledChain
+from sparse_pe._bellman.replay import Replay
 from sparse_pe._bellman.rows import UNIFORM, BellmanRows
-from sparse_pe._bellman.support import Support, warn_of_missing_actions
+from sparse_pe._bellman.steps import Steps
+from sparse_pe._bellman.support import ActionSupport, warn_of_missing_actions
 from sparse_pe._matrices import Matrix
 from sparse_pe._schemes import Iteration
-from sparse_pe._scoring import Target, replayed
+from sparse_pe._scoring import TargetPolicy
 from sparse_pe.mdp._models import TabularMDP
+from sparse_pe.mdp._policies import one_hot
 from sparse_pe.mdp._transitions import Transitions, first_rows
 
 _TIE = 1e-10  # action values this close, relative to the largest, are equal
@@ -39,7 +42,7 @@ class GreedyPolicy:
     """The best action under fitted values, among those that their log supports."""
 
     estimator: BaseValueEstimator
-    support: Support | None
+    support: ActionSupport | None
 
     def __call__(self, states: ArrayLike) -> NDArray[Any]:
         fit, support = self.estimator, self.support
@@ -98,7 +101,7 @@ class LSPI(Stored):
     array([1, 0])
     """
 
-    _support: Support | None = None  # pickles of the first release lack it
+    _support: ActionSupport | None = None  # pickles of the first release lack it
 
     def __init__(
         self,
@@ -118,14 +121,13 @@ class LSPI(Stored):
         """Improve the policy on `data`: transitions with actions, or a model."""
         check_count("max_iter", self.max_iter)
         check_number("tol", self.tol, 0, 1)
-        if not isinstance(self.estimator, BaseValueEstimator):
-            raise ArgumentError(f"estimator must be a value estimator; got {self.estimator!r}.")
+        check_value_estimator(self.estimator)
         estimator = self.estimator._for_policy_iteration()
         first = UNIFORM if self.initial_policy is None else self.initial_policy
         rows, basis = estimator._prepare(data, first)
         self._support, allowed = None, np.ones((len(rows.points), rows.n_blocks), dtype=bool)
         if rows.steps is not None:
-            self._support = Support.of(rows.steps, rows.points, basis, rows.n_blocks)
+            self._support = ActionSupport.of(rows.steps, basis)
             allowed = self._support.allowed(rows.points, basis)
             if first is UNIFORM:
                 rows = rows.under(allowed / allowed.sum(axis=1, keepdims=True))
@@ -136,8 +138,21 @@ class LSPI(Stored):
         best = int(np.argmin([each.bellman_error for each in self.history_]))
         self.iteration_ = self.n_iter_ - 1 if period == 1 else best
         self.estimator_ = fits[self.iteration_]
-        self.estimator_._target = Target(GreedyPolicy(copy(self.estimator_), self._support), True)
-        self._warn(rows, basis, allowed, period)
+        greedy = GreedyPolicy(copy(self.estimator_), self._support)
+        self.estimator_._target = TargetPolicy(greedy, is_storable=True)
+
+        values = self.estimator_._values(basis)
+        if cause := _nothing_to_learn(rows, values, allowed, estimator.discount):
+            self.stop_reason_ = "uninformative"
+            warn_caller(f"LSPI had nothing to learn from: {cause}", UserWarning)
+        elif period != 1:
+            cause = f"is in a cycle of {period} policies" if period else "hit max_iter"
+            warn_caller(
+                f"LSPI {cause} after {self.n_iter_} iterations. It returns iteration "
+                f"{self.iteration_} of history_, which has the least Bellman error.",
+                ConvergenceWarning,
+            )
+        self._warn_of_flaws(rows.under(one_hot(_greedy(values, allowed), rows.n_blocks)), basis)
         return self
 
     def _iterate(
@@ -157,7 +172,7 @@ class LSPI(Stored):
             values = estimator._certified_values(rows, basis)
             fits.append(copy(estimator))
             policy = _greedy(values, allowed)
-            rows = rows.under(_certain(policy, rows.n_blocks))
+            rows = rows.under(one_hot(policy, rows.n_blocks))
             error = rows.residual_norm(values.T.ravel(), estimator.discount)
             coef, l1 = getattr(estimator, "coef_", None), getattr(estimator, "l1_", 0.0)
             self.history_.append(Iteration(coef, error, l1=l1))
@@ -168,6 +183,7 @@ class LSPI(Stored):
         return fits, 0
 
     def _is_as_good(self, old: IntArray, new: IntArray, values: FloatArray) -> bool:
+        """Whether two policies differ by no more than `tol` allows, under these values."""
         changed = np.flatnonzero(old != new)
         best = values[changed, new[changed]]
         # The spread caps the scale, so that a constant added to every reward hides nothing.
@@ -176,31 +192,19 @@ class LSPI(Stored):
         small = np.all(best - values[changed, old[changed]] <= slack)
         return bool(small and len(changed) <= self.tol * len(new))
 
-    def _warn(
-        self, rows: BellmanRows, basis: Matrix, allowed: NDArray[np.bool_], period: int
-    ) -> None:
-        discount, values = self.estimator.discount, self.estimator_._values(basis)
-        if cause := _nothing_to_learn(rows, values, allowed, discount):
-            self.stop_reason_ = "uninformative"
-            warn_caller(f"LSPI had nothing to learn from: {cause}", UserWarning)
-        elif period != 1:
-            cause = f"is in a cycle of {period} policies" if period else "hit max_iter"
-            warn_caller(
-                f"LSPI {cause} after {self.n_iter_} iterations. It returns iteration "
-                f"{self.iteration_} of history_, which has the least Bellman error.",
-                ConvergenceWarning,
-            )
+    def _warn_of_flaws(self, rows: BellmanRows, basis: Matrix) -> None:
+        """Warn of what the returned policy rests on. `rows` are under that policy."""
+        discount = self.estimator.discount
         if getattr(self.estimator_, "stop_reason_", None) == "stalled":
             warn_caller(
                 "LSPI's policy rests on an evaluation for which the Lasso found no solution below "
                 f"l1={self.history_[self.iteration_].l1:.6g}. Raise l1, or add a ridge.",
                 ConvergenceWarning,
             )
-        rows = rows.under(_certain(_greedy(values, allowed), rows.n_blocks))
-        if self._support is not None and rows.steps is not None and rows.points.ndim == 1:
+        if self._support is not None and rows.steps is not None and rows.steps.are_discrete:
             # A state that is only arrived at is worth nothing, which may lure the policy there.
             known = self._support.determined(rows.points, basis)
-            warn_of_missing_actions(rows.steps, rows.points, rows.labels, discount, known)
+            warn_of_missing_actions(rows.steps, discount, known)
         if discount == 1 and len(PooledChain.of(rows).endless()):
             warn_caller(
                 "LSPI's policy never ends some episodes of the data, so at discount=1 its values "
@@ -234,15 +238,9 @@ class LSPI(Stored):
                 f"data must be Transitions or a TabularMDP; got {type(data).__name__}."
             )
         data = data[data.weights > 0]
-        steps, replay = replayed(data, self, discount)
-        starts = first_rows(data)
-        return float(
-            np.average(replay.values[steps.visits[0, starts]], weights=data.weights[starts])
-        )
-
-
-def _certain(actions: IntArray, n_actions: int) -> FloatArray:
-    return (actions[:, None] == np.arange(n_actions)).astype(float)
+        steps, starts = Steps.of(data).under(self), first_rows(data)
+        values = Replay.of(steps, discount).values[steps.here[starts]]
+        return float(np.average(values, weights=data.weights[starts]))
 
 
 def _nothing_to_learn(

@@ -19,6 +19,7 @@ def check_matrix(name: str, matrix: Any, sparse_format: str = "csc") -> Matrix:
     """Return a finite two-dimensional array of floats, sparse if `matrix` is."""
     checked = as_matrix(name, matrix, sparse_format)
     values = checked.data if sparse.issparse(checked) else checked
+    # A finite sum, by BLAS, clears every entry at once. One that is not may only have overflowed.
     with np.errstate(over="ignore", invalid="ignore"):
         if not np.isfinite(np.sum(values @ np.ones(values.shape[-1]))) and not np.all(
             np.isfinite(values)

@@ -12,13 +12,13 @@ from posfn._base.typing import FloatArray
 from posfn._base.validation import check_count, check_number
 from posfn._solvers.backend import check_solver
 from posfn._solvers.certificate import Certificate
+from sparse_pe._bellman.all_atoms import solve_quietly, warn_of_untested_atoms
 from sparse_pe._bellman.criteria import Design
 from sparse_pe._bellman.fixed_point import find_fixed_point
 from sparse_pe._bellman.floor_program import FloorProgram
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bounded import BoundedValueEstimator
 from sparse_pe._matrices import Matrix
-from sparse_pe._schemes import solve_quietly, warn_of_untested_atoms
 
 _ROUND_OFF = 1e-9  # a value this far below the floor, relative to the largest, is on it
 
@@ -168,18 +168,20 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
         """Return the linear solution if it clears the floor. No iteration is as accurate."""
         if self.l1:
             return None
-        posed = design.pose(self.criterion, 1)
+        posed = design.pose(self.criterion)
         warn_of_untested_atoms(posed)
-        free, _ = solve_quietly(posed.problem)
-        values = table @ free.coef
+        linear, _ = solve_quietly(posed.problem)
+        values = table @ linear.coef
         clears = values.min() >= self._bound - _ROUND_OFF * np.abs(values).max()
-        return (free.coef, free.certificate) if clears and free.certificate.converged else None
+        return (
+            (linear.coef, linear.certificate) if clears and linear.certificate.converged else None
+        )
 
     def _constrained(self, design: Design, table: Matrix) -> tuple[FloatArray, Certificate]:
-        zero = np.zeros(table.shape[1])
-        problem = (
-            design.pose("br", 1) if self.criterion == "br" else design.regression(zero)
-        ).problem
+        if self.criterion == "br":
+            problem = design.pose("br").problem
+        else:  # every backup is projected with the same matrix
+            problem = design.regression(np.zeros(table.shape[1])).problem
         program = FloorProgram(problem, sparse.csr_array(table), self._bound, self.l1, self.solver)
         if self.criterion == "br":
             return program.solve(problem.b, self.tol)
@@ -190,7 +192,7 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
 
         return find_fixed_point(
             step, design.rewards, discount=self.discount, tol=self.tol, max_iter=self.max_iter
-        )[:2]
+        )
 
     def _exact_above(self, rows: BellmanRows) -> float | None:
         averages = rows.steps is None or self.criterion == "fp"

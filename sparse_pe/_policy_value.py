@@ -10,7 +10,7 @@ from sklearn.base import clone
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_number, check_option
 from posfn._solvers.certificate import warn_caller
-from sparse_pe._base import BaseValueEstimator
+from sparse_pe._base import BaseValueEstimator, check_value_estimator
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bellman.steps import Steps
 from sparse_pe._bellman.support import warn_of_missing_actions
@@ -107,17 +107,16 @@ def policy_value(
     episodes = _Episodes.of(log)
     if method == "importance_sampling":
         check_number("discount", estimator.discount, 0, 1)
-        value, error, freedom = _sampled(log, policy, episodes, estimator.discount)
+        value, error, freedom = _importance_sampling(log, policy, episodes, estimator.discount)
     else:
         fit = clone(estimator).set_params(action_values=True)
-        value, error, freedom = _fitted(fit, log, policy, episodes, method == "doubly_robust")
+        value, error, freedom = _jackknife(fit, log, policy, episodes, method == "doubly_robust")
     reach = float(stats.t.ppf((1 + coverage) / 2, freedom)) * error
     return PolicyValue(value, value - reach, value + reach, error, len(episodes.starts))
 
 
 def _check_arguments(estimator: Any, log: Any, policy: Any, method: Any, coverage: Any) -> None:
-    if not isinstance(estimator, BaseValueEstimator):
-        raise ArgumentError(f"estimator must be a value estimator; got {estimator!r}.")
+    check_value_estimator(estimator)
     if not isinstance(log, Transitions):
         raise ArgumentError(f"log must be Transitions; got {type(log).__name__}.")
     if policy is None:
@@ -134,8 +133,8 @@ def _check_arguments(estimator: Any, log: Any, policy: Any, method: Any, coverag
 class _Episodes:
     numbers: IntArray  #: of each step
     starts: IntArray  #: the first step of each
-    weights: FloatArray
-    successors: IntArray
+    weights: FloatArray  #: of each episode
+    successors: IntArray  #: the step after each step, or -1
 
     @classmethod
     def of(cls, log: Transitions) -> "_Episodes":
@@ -188,13 +187,12 @@ class _Episodes:
             )
 
 
-def _sampled(
+def _importance_sampling(
     log: Transitions, policy: Any, episodes: _Episodes, discount: float
 ) -> tuple[float, float, int]:
     """Return per-decision importance sampling's estimate, its error and degrees of freedom."""
-    points, steps = Steps.of(log)
-    steps, labels = steps.under(policy, points)
-    warn_of_missing_actions(steps, points, labels, discount)
+    steps = Steps.of(log).under(policy)
+    warn_of_missing_actions(steps, discount)
     weights = episodes.importance(steps, discount)
     cut = (episodes.successors < 0) & ~log.terminated
     lost = episodes.mean_and_error(episodes.totals(discount * weights * cut))[0]
@@ -208,17 +206,16 @@ def _sampled(
     return value, error, len(episodes.starts) - 1
 
 
-def _fitted(
+def _jackknife(
     fit: BaseValueEstimator, log: Transitions, policy: Any, episodes: _Episodes, corrected: bool
 ) -> tuple[float, float, int]:
     """Return the direct or doubly robust estimate, its error and degrees of freedom."""
     rows, basis = fit._prepare(log, policy)
     steps = rows.steps
     assert steps is not None
-    assert steps.policy is not None
-    warn_of_missing_actions(steps, rows.points, rows.labels, fit.discount)
+    warn_of_missing_actions(steps, fit.discount)
     weights = episodes.importance(steps, fit.discount) if corrected else np.zeros(len(log))
-    (here, there), chances = steps.visits[:2], steps.policy
+    here, there, chances = steps.here, steps.there, steps.target
 
     def estimate(part: BellmanRows, counted: FloatArray) -> float:
         fit._solve(part, basis)

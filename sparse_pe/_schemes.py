@@ -3,21 +3,18 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.linalg import LinAlgWarning
 
-from posfn._base.typing import FloatArray, IntArray
-from posfn._solvers.certificate import warn_caller
+from posfn._base.typing import FloatArray
+from sparse_pe._bellman.all_atoms import certified, solve_all, tested_atoms
 from sparse_pe._bellman.criteria import Design, Posed
-from sparse_pe._bellman.elimination import backward_error, solve_accurately
+from sparse_pe._bellman.elimination import solve_accurately
 from sparse_pe.selection._base import Selector
-from sparse_pe.selection._engines.linear import solve_on
 from sparse_pe.selection._lasso import LARS, Lasso, PathStalled
-from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._pursuits import OMP, ORMP
-from sparse_pe.selection._results import Selection, certify
+from sparse_pe.selection._results import Selection
 
 _SETTLED = 1e-9  # a change in the values this small, relatively, is none
-_ROUND_OFF = 1e-12  # the backward error of a stable solve, with room for its growth
+# The settings by which a selector may stop short of Aw = b.
 _RESTRAINTS = ("l1", "l2", "positive", "n_nonzero_coefs", "residual_tol", "max_iter", "groups")
 
 
@@ -48,57 +45,6 @@ class Iteration:
     l1: float = field(default=0.0, kw_only=True)
 
 
-def tested_atoms(problem: LinearProblem) -> IntArray:
-    """Return the atoms that some equation tests."""
-    return np.flatnonzero((problem.column_norms > 0) | (problem.diagonal() > 0))
-
-
-def warn_of_untested_atoms(posed: Posed) -> None:
-    untested = np.setdiff1d(np.flatnonzero(~posed.excused), tested_atoms(posed.problem))
-    if len(untested):
-        warn_caller(
-            f"The system is singular: {len(untested)} of {len(posed.excused)} atoms are zero in "
-            "every equation. Their states or actions were never visited, or are terminal, or "
-            "discount is 1 and their episodes never end. The data say nothing of their weights. "
-            "Add data, a penalty, smoothing or a selector.",
-            LinAlgWarning,
-        )
-
-
-def solve_quietly(problem: LinearProblem) -> tuple[Selection, bool]:
-    """Solve Aw = b, and say if it is singular. An atom that no equation tests gets no weight."""
-    tested = tested_atoms(problem)
-    if (solution := solve_accurately(problem, tested)) is not None:
-        return _solved(problem, solution.coef, tested, stably=solution.is_ill_conditioned), False
-    coef, singular = solve_on(problem, tested)
-    return _solved(problem, coef, tested, stably=False), singular
-
-
-def _solved(
-    problem: LinearProblem, coef: FloatArray, support: IntArray, *, stably: bool
-) -> Selection:
-    certificate = certify(problem, coef, 0.0, "direct", 1)
-    if stably and not certificate.converged:
-        gap = backward_error(problem, coef)
-        certificate = replace(certificate, gap=gap, converged=gap <= _ROUND_OFF)
-    return Selection(coef, support, certificate, "solved")
-
-
-def solve_all(posed: Posed) -> Selection:
-    warn_of_untested_atoms(posed)
-    selection, singular = solve_quietly(posed.problem)
-    if singular or not selection.certificate.converged:
-        solved = selection.certificate.converged
-        outcome = "of least norm" if solved else "a compromise: no solution exists"
-        warn_caller(
-            "The system is singular: the atoms are linearly dependent on the visited states, or "
-            f"discount is 1 and some episodes never end. The weights are {outcome}. Add a ridge "
-            "or a selector.",
-            LinAlgWarning,
-        )
-    return selection
-
-
 def runs_to_the_end(selector: Selector | None) -> bool:
     """Whether nothing stops the selector before Aw = b."""
     if selector is None:
@@ -111,7 +57,10 @@ def runs_to_the_end(selector: Selector | None) -> bool:
 
 @dataclass(frozen=True)
 class Scheme:
-    """Its selections cover every column of the design, but no support holds an intercept."""
+    """A criterion and a selector on one design.
+
+    Its selections have a weight for every column, but no support holds an intercept.
+    """
 
     design: Design
     criterion: str
@@ -119,7 +68,7 @@ class Scheme:
     selector: Selector | None
     refit: bool
     #: In policy iteration, the last weights. A `Lasso` starts from them, and may stop short.
-    last: FloatArray | None = None
+    start: FloatArray | None = None
 
     def direct(self) -> Selection:
         """Let the selector work on the criterion itself."""
@@ -146,12 +95,13 @@ class Scheme:
         return selections, reason
 
     def _select(self, posed: Posed) -> Selection:
-        selection = self._choose(posed)
-        support = np.flatnonzero(~posed.free)[selection.support]
+        """Select among the atoms, put the intercepts back, and refit if asked."""
+        selection = self._select_atoms(posed)
+        support = np.flatnonzero(~posed.is_intercept)[selection.support]
         selection = replace(selection, coef=posed.expand(selection.coef), support=support)
         return self._refit(selection) if self.refit else selection
 
-    def _choose(self, posed: Posed) -> Selection:
+    def _select_atoms(self, posed: Posed) -> Selection:
         if self.selector is None:
             return solve_all(posed)
         problem, selector = posed.problem, self.selector
@@ -159,22 +109,23 @@ class Scheme:
             solve_accurately(problem, tested_atoms(problem)) if runs_to_the_end(selector) else None
         )
         if end is None:
-            return self._run(selector, posed)
+            return self._run_selector(selector, posed)
         # Such a selector ends at the one solution, unless round-off or a small pivot stops it.
         selector._check(problem)
-        exact = _solved(problem, end.coef, np.flatnonzero(end.coef), stably=end.is_ill_conditioned)
+        support = np.flatnonzero(end.coef)
+        exact = certified(problem, end.coef, support, is_ill_conditioned=end.is_ill_conditioned)
         if end.is_ill_conditioned and exact.certificate.converged:
             return exact
-        selection = self._run(selector, posed)
+        selection = self._run_selector(selector, posed)
         is_stuck = selection.stop_reason == "small_pivot"
         return exact if is_stuck and exact.certificate.converged else selection
 
-    def _run(self, selector: Selector, posed: Posed) -> Selection:
+    def _run_selector(self, selector: Selector, posed: Posed) -> Selection:
         problem = posed.problem
-        if self.last is None or not isinstance(selector, Lasso):
+        if self.start is None or not isinstance(selector, Lasso):
             return selector.solve(problem)
         try:
-            return selector._solve_from(problem, self.last[~posed.free])
+            return selector._solve_from(problem, self.start[~posed.is_intercept])
         except PathStalled as stall:
             lowest = stall.selection
         selection = selector._refit(problem, lowest) if selector.refit else lowest
@@ -182,13 +133,13 @@ class Scheme:
         return replace(selection, certificate=certificate, stop_reason="stalled")
 
     def _refit(self, selection: Selection) -> Selection:
-        columns = np.union1d(selection.support, np.flatnonzero(self.design.free))
+        columns = np.union1d(selection.support, np.flatnonzero(self.design.is_intercept))
         if not len(columns):
             return selection
         # Posed afresh, because H1 then projects on the selected atoms only.
         design = self.design.take(columns)
         if not len(selection.support):  # the intercepts are then the whole problem
-            design = replace(design, free=~design.free, penalty=None, ridge=0.0)
+            design = replace(design, is_intercept=~design.is_intercept, penalty=None, ridge=0.0)
         posed = design.pose(self.criterion, self.xi)
         part, coef = solve_all(posed), np.zeros_like(selection.coef)
         coef[columns] = posed.expand(part.coef)

@@ -19,7 +19,7 @@ _HOPELESS_SHARE = 0.5  # off policy, the score is refused if three quarters of t
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetPolicy:
     """The policy of a fit, kept for its score."""
 
     policy: Any
@@ -27,10 +27,10 @@ class Target:
 
     def __reduce__(self) -> tuple[type, tuple[Any, bool]]:
         # A lambda cannot be pickled, and a script's function cannot be loaded elsewhere.
-        return Target, (self.policy if self.is_storable else None, self.is_storable)
+        return TargetPolicy, (self.policy if self.is_storable else None, self.is_storable)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Target":
-        return self
+    def __deepcopy__(self, memo: dict[int, Any]) -> "TargetPolicy":
+        return self  # or __reduce__ would drop the policy from a copy too
 
 
 def error_against_returns(predict: Values, data: Transitions, discount: float) -> float:
@@ -47,8 +47,8 @@ def error_against_returns(predict: Values, data: Transitions, discount: float) -
 
 def error_against_replay(predict: Values, data: Transitions, discount: float, policy: Any) -> float:
     """Judge values of `policy`, whose returns the log does not show."""
-    steps, replay = replayed(data, policy, discount)
-    here, there = steps.visits[:2]
+    steps = Steps.of(data).under(policy)
+    replay, here, there = Replay.of(steps, discount), steps.here, steps.there
     values = predict(data.states)
     if values.ndim == 2:
         onward = np.where(there >= 0, discount, 0.0)
@@ -68,12 +68,6 @@ def error_against_replay(predict: Values, data: Transitions, discount: float, po
     return _mean_square(errors, unseen, data.weights)
 
 
-def replayed(data: Transitions, policy: Any, discount: float) -> tuple[Steps, Replay]:
-    points, steps = Steps.of(data)
-    steps, _ = steps.under(policy, points)
-    return steps, Replay.of(steps, points, discount)
-
-
 def _at_actions(values: FloatArray, actions: Any) -> FloatArray:
     if actions.max() >= values.shape[1]:
         raise ValueError(
@@ -83,6 +77,10 @@ def _at_actions(values: FloatArray, actions: Any) -> FloatArray:
 
 
 def _mean_square(errors: FloatArray, unseen: FloatArray, weights: FloatArray) -> float:
+    """Average over the steps whose yardstick is mostly data, and at least the best quarter.
+
+    `unseen` is the share of each step's return that the data did not supply.
+    """
     counted = weights > 0
     counted &= unseen <= max(_UNSEEN_SHARE, np.quantile(unseen[counted], 0.25)) + 1e-9
     return float(np.average(errors[counted] ** 2, weights=weights[counted]))

@@ -175,7 +175,7 @@ class SoSValueEstimator(BoundedValueEstimator):
         solver.check_size(cone, n_rows=n_points * rows.n_blocks, order=order)
         exact = None
         if self._exact_above(rows) is not None:
-            exact = bellman.interpolation(solver, tol=self.tol, max_iter=self._steps(solver))
+            exact = bellman.interpolation(solver, tol=self.tol, max_iter=self._newton_steps(solver))
         if exact is not None:
             self.alpha_, solution = exact
         else:
@@ -195,9 +195,9 @@ class SoSValueEstimator(BoundedValueEstimator):
                 self.alpha_, cone, solver, tol=self.tol, max_iter=self.max_iter, guess=guess
             )
         problem = replace(residual, alpha=self.alpha_)
-        return solver.solve(problem, cone, tol=self.tol, max_iter=self._steps(solver))
+        return solver.solve(problem, cone, tol=self.tol, max_iter=self._newton_steps(solver))
 
-    def _steps(self, solver: Solver) -> int | None:
+    def _newton_steps(self, solver: Solver) -> int | None:
         return self.max_iter if solver.is_warm else None
 
     def _exact_above(self, rows: BellmanRows) -> float | None:
@@ -212,7 +212,7 @@ class SoSValueEstimator(BoundedValueEstimator):
         floor = np.full(rows.current.shape[1], self._bound)
         shifted = replace(rows, rewards=rows.residuals(floor, self.discount))
         design = Design.build(shifted, basis, self.discount, self.smoothing)
-        support = self.selector.solve(design.pose(self.criterion, 0.0).problem).support
+        support = self.selector.solve(design.pose(self.criterion).problem).support
         return np.unique(support % basis.shape[1]) if len(support) else np.arange(1)
 
     def _cone(self, features: FloatArray) -> Cone:

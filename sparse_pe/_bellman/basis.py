@@ -9,7 +9,13 @@ from sklearn.base import clone
 
 from posfn._base import limits
 from posfn._base.typing import FloatArray
-from sparse_pe._matrices import Matrix, check_matrix
+from sparse_pe._matrices import (
+    Matrix,
+    check_matrix,
+    dense,
+    has_full_column_rank,
+    is_cheap_to_factor,
+)
 
 _FEW_STATES = 100  # not worth a trial transform
 _CONSTANT = 1e-12  # an atom whose deviation is this share of its size varies by round-off
@@ -66,6 +72,15 @@ def atom_scales(basis: Matrix, weights: FloatArray, *, centred: bool) -> FloatAr
         else:
             scales = np.sqrt(shares @ (basis - means) ** 2)
     return np.where(scales > _CONSTANT * sizes, scales, 1.0)
+
+
+def spans_every_function(basis: Matrix) -> bool:
+    """Whether the atoms can take any values at the points, where that is cheap to tell."""
+    if basis.shape[0] > basis.shape[1] or not is_cheap_to_factor(*basis.shape):
+        return False
+    present = basis != 0
+    has_own_atom = present @ (present.sum(axis=0) == 1)  # as in a table, which needs no SVD
+    return bool(has_own_atom.all()) or has_full_column_rank(dense(basis).T)
 
 
 def combine(operator: Matrix, basis: Matrix) -> Matrix:

@@ -9,16 +9,10 @@ from scipy import linalg, sparse
 from posfn._base import limits
 from posfn._base.typing import FloatArray, IntArray
 from sparse_pe._bellman.basis import combine
-from sparse_pe._bellman.intercepts import eliminate
+from sparse_pe._bellman.intercepts import remove_intercepts
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bellman.traces import Trace
-from sparse_pe._matrices import (
-    Matrix,
-    dense,
-    scale_columns,
-    scale_rows,
-    squared_column_norms,
-)
+from sparse_pe._matrices import Matrix, dense, scale_columns, scale_rows, squared_column_norms
 from sparse_pe.selection._problem import LinearProblem
 
 CRITERIA = ("fp", "br", "h1", "h2")
@@ -33,14 +27,17 @@ class Posed:
     """A problem on the penalised atoms, and the way back to all of a design's weights."""
 
     problem: LinearProblem
-    free: NDArray[np.bool_]  #: the design's columns that are intercepts
+    is_intercept: NDArray[np.bool_]  #: for each of the design's columns
     excused: NDArray[np.bool_]  #: the problem's atoms that may go untested without a warning
-    offset: FloatArray
+    offset: FloatArray  #: the intercepts are offset - slopes @ weights
     slopes: FloatArray
 
     def expand(self, weights: FloatArray) -> FloatArray:
-        coef = np.empty(len(self.free))
-        coef[~self.free], coef[self.free] = weights, self.offset - self.slopes @ weights
+        coef = np.empty(len(self.is_intercept))
+        coef[~self.is_intercept], coef[self.is_intercept] = (
+            weights,
+            self.offset - self.slopes @ weights,
+        )
         return coef
 
 
@@ -54,7 +51,7 @@ class Design:
     rewards: FloatArray
     penalty: Matrix | None  #: G = sqrt(smoothing) L Phi
     ridge: float
-    free: NDArray[np.bool_]  #: the intercepts, which no penalty touches
+    is_intercept: NDArray[np.bool_]  #: for each column; no penalty touches these
     trace: Trace | None
     excused: NDArray[np.bool_]  #: the columns that may go untested without a warning
 
@@ -75,20 +72,18 @@ class Design:
 
         A `shared` block comes after them, acts on every action, and has no intercept.
         """
-        root, free = np.sqrt(rows.weights), np.zeros(basis.shape[1], dtype=bool)
+        root, n_atoms = np.sqrt(rows.weights), basis.shape[1]
         if intercept:
-            parts, free = [basis, np.ones((basis.shape[0], 1))], np.append(free, True)
-            is_sparse = sparse.issparse(basis)
-            basis = sparse.csr_array(sparse.hstack(parts)) if is_sparse else np.hstack(parts)
-
-        free = np.concatenate([free] * rows.n_blocks + [free[~free]] * shared)
+            basis = _with_constant(basis)
+        block = np.arange(basis.shape[1]) == n_atoms
+        is_intercept = np.concatenate([block] * rows.n_blocks + [block[:n_atoms]] * shared)
 
         def atoms(operator: Matrix) -> Matrix:
             operator = scale_rows(root, operator)
             if not shared:
                 return combine(operator, basis)
             common = SHARED_GAIN * operator @ rows.merger()
-            return combine(sparse.hstack([operator, common], "csr"), basis)[:, : len(free)]
+            return combine(sparse.hstack([operator, common], "csr"), basis)[:, : len(is_intercept)]
 
         features = atoms(rows.current)
         noise = _CANCELLED**2 * squared_column_norms(features)
@@ -107,7 +102,7 @@ class Design:
             root * rows.rewards,
             None if rows.roughness is None else atoms(np.sqrt(smoothing) * rows.roughness),
             ridge,
-            free,
+            is_intercept,
             Trace(rows, discount * trace_decay) if trace_decay else None,
             _excused(rows, differences, basis.shape[1]),
         )
@@ -121,7 +116,7 @@ class Design:
             differences=differences,
             second_differences=self.second_differences[:, columns] if doubled else differences,
             penalty=None if self.penalty is None else self.penalty[:, columns],
-            free=self.free[columns],
+            is_intercept=self.is_intercept[columns],
             excused=self.excused[columns],
         )
 
@@ -138,7 +133,8 @@ class Design:
         """Pose the fit of the Bellman backup of `coef`, held fixed."""
         return self._pose(self.features, self.features, self.backup(coef))
 
-    def pose(self, criterion: str, xi: float) -> Posed:
+    def pose(self, criterion: str, xi: float = 0.0) -> Posed:
+        """Pose a criterion. Only the hybrids read `xi`."""
         if criterion == "h1":
             return self._projected_hybrid(xi)
         share = {"fp": 0.0, "br": 1.0, "h2": xi}[criterion]
@@ -171,27 +167,36 @@ class Design:
         design = root * differences + (1 - root) * projected
         targets = root * self.rewards + (1 - root) * span @ (span.T @ self.rewards)
         posed = self._pose(design, design, targets)
-        if self.free.any():
-            posed.problem.column_norms = eliminate(left, left, targets, self.free).norms
+        if self.is_intercept.any():
+            posed.problem.column_norms = remove_intercepts(
+                left, left, targets, self.is_intercept
+            ).norms
         else:
             posed.problem.column_norms = np.sqrt(squared_column_norms(left))
         return posed
 
     def _pose(self, left: Matrix, right: Matrix, targets: FloatArray) -> Posed:
-        excused = self.excused[~self.free]
-        if not self.free.any():
+        excused = self.excused[~self.is_intercept]
+        if not self.is_intercept.any():
             problem = LinearProblem.from_factors(
                 left, right, targets, penalty=self.penalty, ridge=self.ridge
             )
-            return Posed(problem, self.free, excused, np.empty(0), np.empty((0, len(excused))))
-        part, penalty = eliminate(left, right, targets, self.free), self.penalty
+            return Posed(
+                problem, self.is_intercept, excused, np.empty(0), np.empty((0, len(excused)))
+            )
+        part, penalty = remove_intercepts(left, right, targets, self.is_intercept), self.penalty
         if penalty is not None:
-            penalty = scale_columns(penalty[:, ~self.free], part.varies)
+            penalty = scale_columns(penalty[:, ~self.is_intercept], part.varies)
         problem = LinearProblem.from_factors(
             part.left, part.right, part.targets, penalty=penalty, ridge=self.ridge
         )
         problem.column_norms = part.norms
-        return Posed(problem, self.free, excused | ~part.varies, part.offset, part.slopes)
+        return Posed(problem, self.is_intercept, excused | ~part.varies, part.offset, part.slopes)
+
+
+def _with_constant(basis: Matrix) -> Matrix:
+    parts = [basis, np.ones((basis.shape[0], 1))]
+    return sparse.csr_array(sparse.hstack(parts)) if sparse.issparse(basis) else np.hstack(parts)
 
 
 def _excused(rows: BellmanRows, differences: Matrix, width: int) -> NDArray[np.bool_]:

@@ -11,9 +11,9 @@ from posfn._solvers.certificate import Certificate
 
 Fit = TypeVar("Fit")
 
-_MEMORY = 40
+_MEMORY = 40  # the past steps that an extrapolation mixes
 _SETBACK = 10.0  # an extrapolation that multiplies the least residual by this is discarded
-_DIVERGED = 1e6
+_DIVERGED = 1e6  # times the first residual
 # Stalled: this many steps, and two horizons, fail to cut the residual to this share.
 _PATIENCE, _PROGRESS = 50, 0.99
 
@@ -25,7 +25,7 @@ def find_fixed_point(
     discount: float,
     tol: float,
     max_iter: int,
-) -> tuple[Fit, Certificate, FloatArray]:
+) -> tuple[Fit, Certificate]:
     """Find targets that equal the backup of their own projection.
 
     `step(targets, accuracy)` projects, to within `accuracy` in norm if it can save work that
@@ -69,10 +69,10 @@ def find_fixed_point(
             norms = np.linalg.norm(changes, axis=1) + 1e-300
             mix = np.linalg.lstsq(changes.T / norms, residuals[-1], rcond=1e-8)[0] / norms
             targets = backup - mix @ np.diff(backups, axis=0)
-    fit, certificate, backup = best
+    fit, certificate, _ = best
     converged = gap <= goal and certificate.gap <= tol
     gap = max(gap, certificate.gap)
     certificate = replace(
         certificate, gap=gap, converged=converged, n_iter=n_iter, kind="residuals"
     )
-    return fit, certificate, backup
+    return fit, certificate

@@ -13,7 +13,7 @@ from sparse_pe._matrices import Matrix
 from sparse_pe.selection._problem import LinearProblem
 
 _ZERO = 1e-8  # a weight this small, relative to the largest, is the solver's round-off
-_FREE_DIRECTION = 1e-3
+_FREE_DIRECTION = 1e-3  # the root of the curvature that holds a direction the data leave free
 
 
 class FloorProgram:
@@ -23,7 +23,7 @@ class FloorProgram:
         self, problem: LinearProblem, table: Matrix, bound: float, l1: float, solver: str
     ) -> None:
         self._table, self._bound, self._solver = table, bound, solver
-        self.scales = scales = problem.scales
+        self._scales = scales = problem.scales
         self._unit = np.abs(problem.b / scales).max() or abs(bound) or 1.0
         eigenvalues, eigenvectors = np.linalg.eigh(problem.matrix() / np.outer(scales, scales))
         kept = eigenvalues > 1e-13 * max(eigenvalues[-1], 1.0)
@@ -43,7 +43,7 @@ class FloorProgram:
 
     def solve(self, b: FloatArray, tol: float) -> tuple[FloatArray, Certificate]:
         """Return weights with exact zeros. The gap covers any shortfall below the floor."""
-        self._targets.value = self._whitening @ (b / self.scales / self._unit)
+        self._targets.value = self._whitening @ (b / self._scales / self._unit)
         if not b.any() and self._bound <= 0:  # an interior-point solver only nears this corner
             return np.zeros(len(b)), Certificate(0.0, 0.0, True, "direct", 0, kind="residuals")
         certificate = solve_cvxpy(self._program, self._solver, tol=tol / 100)
@@ -56,7 +56,7 @@ class FloorProgram:
                 self._weights.value = stalled
         scaled = np.asarray(self._weights.value)
         scaled = np.where(np.abs(scaled) > _ZERO * max(np.abs(scaled).max(), 1.0), scaled, 0.0)
-        coef = scaled * self._unit / self.scales
+        coef = scaled * self._unit / self._scales
         values = self._table @ coef
         shortfall = (self._bound - values.min()) / (
             max(np.abs(values).max(), abs(self._bound)) or 1

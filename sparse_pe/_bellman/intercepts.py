@@ -30,12 +30,14 @@ class Reduced:
     varies: NDArray[np.bool_]  #: False for the atoms that the intercepts stand in for
 
 
-def eliminate(left: Matrix, right: Matrix, targets: FloatArray, free: NDArray[np.bool_]) -> Reduced:
-    """Take the Schur complement of left'(targets - right w) = 0 on the `free` columns."""
+def remove_intercepts(
+    left: Matrix, right: Matrix, targets: FloatArray, is_intercept: NDArray[np.bool_]
+) -> Reduced:
+    """Take the Schur complement of left'(targets - right w) = 0 on the intercepts' columns."""
     is_gram = right is left
-    tests, constants = dense(left[:, free]), dense(right[:, free])
-    left = take_columns(left, np.flatnonzero(~free))
-    right = left if is_gram else take_columns(right, np.flatnonzero(~free))
+    tests, constants = dense(left[:, is_intercept]), dense(right[:, is_intercept])
+    left = take_columns(left, np.flatnonzero(~is_intercept))
+    right = left if is_gram else take_columns(right, np.flatnonzero(~is_intercept))
     sizes = np.linalg.norm(tests, axis=0)
     span = linalg.orth(tests / np.where(sizes > 0, sizes, 1.0))
     inverse = _inverse(span.T @ constants, sizes > 0)

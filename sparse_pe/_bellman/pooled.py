@@ -1,33 +1,20 @@
-"""The chain that the Bellman rows describe, and what it proves about a value function."""
+"""The chain that the Bellman rows describe, once those of each state and action are averaged."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from posfn._base.typing import FloatArray, IntArray
-from posfn._solvers.certificate import Certificate, warn_caller
+from posfn._solvers.certificate import warn_caller
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._matrices import (
     Matrix,
-    dense,
-    has_full_column_rank,
-    is_cheap_to_factor,
 )
 from sparse_pe.mdp._exact import closed_classes, exact_value
 
-#: Where the exact values are the answer, a larger error, over their peak, fails the certificate.
-ACCURACY = 1e-3
 _EPS = np.finfo(float).eps
-
-
-@dataclass(frozen=True)
-class ValueCertificate(Certificate):
-    """A `Certificate`, with a bound on the error of every value. It is infinite if none holds."""
-
-    error_bound: float = field(default=np.inf, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -37,7 +24,7 @@ class PooledChain:
     P: Matrix
     R: FloatArray
     termination: FloatArray
-    known: NDArray[np.bool_]
+    known: NDArray[np.bool_]  #: whether each value has an equation
 
     @classmethod
     def of(cls, rows: BellmanRows) -> "PooledChain":
@@ -77,52 +64,6 @@ class PooledChain:
         errors = np.abs(self.R + discount * (self.P @ values) - values)
         sizes = np.abs(self.R) + self.P @ np.abs(values) + np.abs(values)
         return float(horizon * np.max(errors + (np.diff(self.P.indptr) + 3) * _EPS * sizes))
-
-
-def spans_every_function(basis: Matrix) -> bool:
-    """Whether the atoms can take any values at the points, where that is cheap to tell."""
-    if basis.shape[0] > basis.shape[1] or not is_cheap_to_factor(*basis.shape):
-        return False
-    present = basis != 0
-    has_own_atom = present @ (present.sum(axis=0) == 1)  # as in a table, which needs no SVD
-    return bool(has_own_atom.all()) or has_full_column_rank(dense(basis).T)
-
-
-def certify_values(
-    certificate: Certificate,
-    rows: BellmanRows,
-    values: FloatArray,
-    discount: float,
-    *,
-    exact_above: float | None,
-) -> ValueCertificate:
-    """Add the error bound. A log has none, since nothing bounds its sampling error.
-
-    `exact_above` says that the method should reproduce the chain's values, if none is below this.
-    A small weighted residual does not show that it has, so they are then compared.
-    """
-    result = ValueCertificate(**vars(certificate))
-    if rows.steps is not None and exact_above is None:
-        return result
-    chain = PooledChain.of(rows)
-    bound = chain.error_bound(values, discount)
-    if rows.steps is None:
-        result = replace(result, error_bound=bound)
-    if exact_above is None or not result.converged or bound <= ACCURACY * np.abs(values).max():
-        return result
-    exact = chain.exact(discount)
-    if exact is None or exact[chain.known].min() < exact_above:
-        return result
-    size = np.abs(exact).max() or abs(np.nan_to_num(exact_above, neginf=0)) or np.inf
-    if (error := np.abs(values - exact)[chain.known].max() / size) <= ACCURACY:
-        return result
-    warn_caller(
-        f"The values are off by {error:.2g} of their peak, though the atoms can represent them "
-        "exactly: a discount near 1, uneven weights or nearly dependent atoms hid the error from "
-        "the solver. Even out the weights, or use ValueEstimator with no selector.",
-        ConvergenceWarning,
-    )
-    return replace(result, gap=max(result.gap, error), converged=False)
 
 
 def check_finite_values(rows: BellmanRows, discount: float) -> None:

@@ -1,10 +1,8 @@
 """A policy's values on a log's own steps, with no dictionary: a yardstick for held-out data."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
@@ -34,28 +32,26 @@ class Replay:
     guessed: FloatArray  #: the discounted chance, from each point, of a choice with no step
 
     @classmethod
-    def of(cls, steps: Steps, points: NDArray[Any], discount: float) -> "Replay":
-        assert steps.policy is not None
-        data, there, discount = steps.data, steps.visits[1], min(discount, _LONGEST)
-        answers = _answers(steps, points)
+    def of(cls, steps: Steps, discount: float) -> "Replay":
+        data, there, n_points = steps.data, steps.there, len(steps.points)
+        discount, answers = min(discount, _LONGEST), _answers(steps)
         missing = (1 - answers.sum(axis=1)).clip(0)
         going = np.average(there >= 0, weights=data.weights)
         average = np.average(data.rewards, weights=data.weights) / (1 - discount * going)
         # Solved on the steps or on the points, whichever are fewer.
         used = np.unique(answers.indices)
-        answers, onward = answers[:, used], discount * picker(there, len(points), there >= 0)[used]
+        answers, onward = answers[:, used], discount * picker(there, n_points, there >= 0)[used]
         own = np.column_stack([answers @ data.rewards[used] + average * missing, missing])
-        if len(used) < len(points):
+        if len(used) < n_points:
             return cls(*(own + answers @ solve_resolvent(onward @ answers, onward @ own)).T)
         return cls(*solve_resolvent(answers @ onward, own).T)
 
 
-def _answers(steps: Steps, points: NDArray[Any]) -> Matrix:
+def _answers(steps: Steps) -> Matrix:
     """Return the chance that each step answers the policy's choice at each point."""
-    assert steps.policy is not None
-    here, weights = steps.visits[0], steps.data.weights
+    here, points, weights = steps.here, steps.points, steps.data.weights
     counted = np.flatnonzero(weights)
-    if points.ndim == 2:
+    if not steps.are_discrete:
         counted = counted[
             np.linspace(0, len(counted) - 1, min(len(counted), _MOST_STEPS), dtype=int)
         ]
@@ -66,15 +62,15 @@ def _answers(steps: Steps, points: NDArray[Any]) -> Matrix:
     for action in np.unique(steps.actions[counted]):
         taken: IntArray = counted[steps.actions[counted] == action]
         askers = here[taken]
-        if points.ndim == 2:
+        if not steps.are_discrete:
             search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(taken)))
             distances, nearest = search.fit(points[askers]).kneighbors(points)
-            remoteness += np.mean(steps.policy[:, action] * distances[:, 0])
+            remoteness += np.mean(steps.target[:, action] * distances[:, 0])
             askers, taken = np.indices(nearest.shape)[0].ravel(), taken[nearest].ravel()
         shares = weights[taken] / np.bincount(askers, weights[taken])[askers]
         matches = sparse.csr_array((shares, (askers, taken)), answers.shape)
-        answers += scale_rows(steps.policy[:, action], matches)
-    if points.ndim == 2 and remoteness > _TOO_FAR * np.sqrt(2 * points.var(axis=0).sum()):
+        answers += scale_rows(steps.target[:, action], matches)
+    if not steps.are_discrete and remoteness > _TOO_FAR * np.sqrt(2 * points.var(axis=0).sum()):
         warn_caller(
             "The score is unreliable: it replays each choice from the nearest logged steps, and "
             f"in {points.shape[1]} coordinates those are hardly nearer than any others. Score on "

@@ -41,7 +41,10 @@ class BellmanRows:
     counts: IntArray | None = None  #: the samples behind each equation; None for a model
     steps: Steps | None = None  #: the samples themselves
     members: Matrix | None = None  #: the weight of each sample in each equation
-    labels: Labels = NO_LABELS
+
+    @property
+    def labels(self) -> Labels:
+        return NO_LABELS if self.steps is None else self.steps.labels
 
     @property
     def has_target(self) -> bool:
@@ -116,7 +119,7 @@ def bellman_rows(
         process = data.reward_process(policy)
         rows = _model_rows([process.P], process.R, process.termination, process.weights)
     if graph is not None:
-        rows = _with_roughness(rows, graph, laplacian_kind, isinstance(data, Transitions))
+        rows = _with_roughness(rows, graph, laplacian_kind)
     if policy is UNIFORM:
         return rows.under(np.full((len(rows.points), rows.n_blocks), 1 / rows.n_blocks))
     return rows
@@ -143,30 +146,46 @@ def picker(columns: IntArray, width: int, on: NDArray[np.bool_] | None = None) -
 def _sampled_rows(data: Transitions, action_values: bool, policy: Any) -> BellmanRows:
     if not data.weights.any():
         raise ValueError("weights must not be all zero.")
-    points, steps = Steps.of(data)
-    n_blocks, labels, weights, columns = 1, data._labels, data.weights, steps.visits.copy()
+    steps = Steps.of(data)
     if action_values or policy is not None:
-        check_action_count("actions", len(points), steps.n_actions)
+        check_action_count("actions", len(steps.points), steps.n_actions)
     if policy is not None and policy is not UNIFORM:
-        steps, labels = steps.under(policy, points)
-    if action_values:
-        n_blocks = steps.n_actions if steps.policy is None else steps.policy.shape[1]
-        columns[0] += len(points) * steps.actions
-    elif policy is not None:
-        weights = weights * steps.ratios("Without action_values=True, policy")
-        if not weights.any():
-            raise ValueError("policy takes none of the logged actions.")
-    if action_values and policy is None:
+        steps = steps.under(policy)
+    return _action_value_rows(steps, policy) if action_values else _state_value_rows(steps)
+
+
+def _state_value_rows(steps: Steps) -> BellmanRows:
+    weights = steps.data.weights * steps.ratios("Without action_values=True, policy")
+    if not weights.any():
+        raise ValueError("policy takes none of the logged actions.")
+    return _merged_rows(steps, 1, steps.visits, weights)
+
+
+def _action_value_rows(steps: Steps, policy: Any) -> BellmanRows:
+    data, n_points, n_blocks = steps.data, len(steps.points), steps.n_actions
+    columns = steps.visits.copy()
+    columns[0] += n_points * steps.actions
+    if policy is None:
         if data.next_actions is None or data.second_next_states is not None:
             raise ValueError(
                 "policy is needed for action values, unless the Transitions have "
                 "next_actions and no second_next_states."
             )
         n_blocks = max(n_blocks, int(data.next_actions.max()) + 1)
-        check_action_count("next_actions", len(points), n_blocks)
-        columns[1] += len(points) * data.next_actions * ~data.terminated
+        check_action_count("next_actions", n_points, n_blocks)
+        columns[1] += n_points * data.next_actions * ~data.terminated
+    rows = _merged_rows(steps, n_blocks, columns, data.weights)
+    return rows if steps.policy is None else rows.under(steps.policy)
 
-    # Equal transitions are one equation with their summed weight, which shrinks discrete data.
+
+def _merged_rows(
+    steps: Steps, n_blocks: int, columns: IntArray, weights: FloatArray
+) -> BellmanRows:
+    """Make equal steps one equation with their summed weight, which shrinks discrete data.
+
+    `columns` is laid out as `steps.visits`, but holds positions among the stacked values.
+    """
+    data, points = steps.data, steps.points
     counted = np.flatnonzero(weights > 0)
     keys = np.vstack([columns, data.rewards]).T[counted]
     _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
@@ -174,7 +193,7 @@ def _sampled_rows(data: Transitions, action_values: bool, policy: Any) -> Bellma
     members = sparse.csr_array((weights[counted], (counted, group)), (len(data), len(kept)))
     width = n_blocks * len(points)
     current, following, *second = (picker(row, width, row >= 0) for row in columns[:, kept])
-    rows = BellmanRows(
+    return BellmanRows(
         points,
         n_blocks,
         current,
@@ -186,12 +205,10 @@ def _sampled_rows(data: Transitions, action_values: bool, policy: Any) -> Bellma
         counts=np.bincount(group),
         steps=steps,
         members=members,
-        labels=labels,
     )
-    return rows.under(steps.policy) if action_values and steps.policy is not None else rows
 
 
-def _with_roughness(rows: BellmanRows, graph: Any, kind: str, sampled: bool) -> BellmanRows:
+def _with_roughness(rows: BellmanRows, graph: Any, kind: str) -> BellmanRows:
     """Add the graph's vertices to the points, and the Laplacian's rows to the equations."""
     L = sparse.csr_array(laplacian(graph, kind))
     old, discrete = rows.points, rows.points.ndim == 1
@@ -199,7 +216,7 @@ def _with_roughness(rows: BellmanRows, graph: Any, kind: str, sampled: bool) -> 
         wanted = "a weight matrix for integer" if discrete else "a NeighborGraph for continuous"
         raise ValueError(f"graph must be {wanted} states.")
     if discrete:
-        if old.max() >= L.shape[0] or (not sampled and len(old) != L.shape[0]):
+        if old.max() >= L.shape[0] or (rows.steps is None and len(old) != L.shape[0]):
             raise ValueError(f"graph has {L.shape[0]} vertices, but the states run to {old.max()}.")
         points, moved, nearest = np.arange(L.shape[0]), old, old
         vertices = points
@@ -218,6 +235,6 @@ def _with_roughness(rows: BellmanRows, graph: Any, kind: str, sampled: bool) -> 
         current=rows.current @ move,
         following=rows.following @ move,
         second=None if rows.second is None else rows.second @ move,
-        steps=None if rows.steps is None else rows.steps.moved(moved, len(points)),
+        steps=None if rows.steps is None else rows.steps.among(points, moved),
         roughness=rows.current @ on_every_block(L[nearest] @ picker(vertices, len(points))),
     )

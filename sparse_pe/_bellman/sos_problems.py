@@ -15,8 +15,10 @@ from posfn._solvers.newton import Newton, leverages, solve_newton
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import PATH_TOLERANCE, Solver
 from posfn._tuning.path import Trial, choose_alpha, falling_alphas
+from sparse_pe._bellman.basis import spans_every_function
+from sparse_pe._bellman.certificate import ACCURACY
 from sparse_pe._bellman.fixed_point import find_fixed_point
-from sparse_pe._bellman.pooled import ACCURACY, PooledChain, spans_every_function
+from sparse_pe._bellman.pooled import PooledChain
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._matrices import Matrix, scale_rows
 
@@ -123,7 +125,7 @@ class SoSBellman:
                 residual = replace(self.residual_problem(), alpha=alpha * self._shrinkage)
                 guess = self.values(solve_newton(residual, tol=PATH_TOLERANCE))
         start = rewards + following @ guess
-        solution, certificate, _ = find_fixed_point(
+        solution, certificate = find_fixed_point(
             step, start, discount=self.discount, tol=tol, max_iter=max_iter
         )
         return replace(solution, certificate=certificate)

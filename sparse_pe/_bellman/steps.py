@@ -17,17 +17,39 @@ class Steps:
     """Where each step of `data` lies among the distinct states, or points."""
 
     data: Transitions
+    points: NDArray[Any]
     visits: IntArray  #: a row each for the state, the next state and any second one; -1 at an end
+    labels: Labels  #: the log's, with any actions that only the target takes
     policy: FloatArray | None = None  #: the target's probabilities at the points, if there is one
 
     @classmethod
-    def of(cls, data: Transitions) -> tuple[NDArray[Any], "Steps"]:
-        """Return the points too."""
+    def of(cls, data: Transitions) -> "Steps":
         states = [data.states, data.next_states, data.second_next_states]
         ended = [np.zeros(len(data), dtype=bool), data.terminated, data.second_terminated]
         known = [each for each in states if each is not None]
         points, where = np.unique(np.concatenate(known), axis=0, return_inverse=True)
-        return points, cls(data, np.where(ended[: len(known)], -1, where.reshape(len(known), -1)))
+        visits = np.where(ended[: len(known)], -1, where.reshape(len(known), -1))
+        return cls(data, points, visits, data._labels)
+
+    @property
+    def here(self) -> IntArray:
+        """The point that each step leaves."""
+        return self.visits[0]
+
+    @property
+    def there(self) -> IntArray:
+        """The point that each step reaches, or -1 if it terminates."""
+        return self.visits[1]
+
+    @property
+    def are_discrete(self) -> bool:
+        return self.points.ndim == 1
+
+    @property
+    def target(self) -> FloatArray:
+        """`policy`, for the callers that have set one."""
+        assert self.policy is not None
+        return self.policy
 
     @property
     def actions(self) -> IntArray:
@@ -37,16 +59,19 @@ class Steps:
 
     @property
     def n_actions(self) -> int:
-        labels = self.data.action_labels
+        if self.policy is not None:
+            return self.policy.shape[1]
+        labels = self.labels.actions
         return int(self.actions.max()) + 1 if labels is None else len(labels)
 
-    def under(self, policy: Any, points: NDArray[Any]) -> tuple["Steps", Labels]:
-        """Return the steps with a target, and the log's labels with any actions that it adds."""
+    def under(self, policy: Any) -> "Steps":
+        """Return the steps with a target, given in any of the forms that a user may pass."""
         # A state in which episodes only end needs no choice, so another is asked in its place.
-        asked = np.isin(np.arange(len(points)), self.visits)
-        states = points[np.where(asked, np.arange(len(points)), asked.argmax())]
-        chances, labels = target_probabilities(policy, states, self.n_actions, self.data._labels)
-        return replace(self, policy=chances), labels
+        every = np.arange(len(self.points))
+        asked = np.isin(every, self.visits)
+        states = self.points[np.where(asked, every, asked.argmax())]
+        chances, labels = target_probabilities(policy, states, self.n_actions, self.labels)
+        return replace(self, policy=chances, labels=labels)
 
     def ratios(self, purpose: str) -> FloatArray:
         """Return the target's probability of each logged action over the logging policy's."""
@@ -54,18 +79,20 @@ class Steps:
             return np.ones(len(self.data))
         if self.data.action_probabilities is None:
             raise ValueError(f"{purpose} needs Transitions with action_probabilities.")
-        return self.policy[self.visits[0], self.actions] / self.data.action_probabilities
+        return self.policy[self.here, self.actions] / self.data.action_probabilities
 
-    def logged(self, n_points: int, n_actions: int) -> NDArray[np.bool_]:
+    def logged(self) -> NDArray[np.bool_]:
         """Return whether each action was taken at each point, in a step with any weight."""
-        logged, counted = np.zeros((n_points, n_actions), dtype=bool), self.data.weights > 0
-        logged[self.visits[0, counted], self.actions[counted]] = True
+        logged = np.zeros((len(self.points), self.n_actions), dtype=bool)
+        counted = self.data.weights > 0
+        logged[self.here[counted], self.actions[counted]] = True
         return logged
 
-    def moved(self, positions: IntArray, n_points: int) -> "Steps":
+    def among(self, points: NDArray[Any], positions: IntArray) -> "Steps":
         """Return the steps among more points, where the old ones are at `positions`."""
         policy = None
         if self.policy is not None:
-            policy = np.zeros((n_points, self.policy.shape[1]))
+            policy = np.zeros((len(points), self.n_actions))
             policy[positions] = self.policy
-        return replace(self, visits=np.append(positions, -1)[self.visits], policy=policy)
+        visits = np.append(positions, -1)[self.visits]
+        return replace(self, points=points, visits=visits, policy=policy)

@@ -9,11 +9,11 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import breadth_first_order
 from sklearn.metrics.pairwise import euclidean_distances
 
-from posfn._base.typing import IntArray
+from posfn._base.typing import FloatArray, IntArray
 from posfn._solvers.certificate import warn_caller
 from sparse_pe._bellman.steps import Steps
 from sparse_pe._matrices import Matrix, dense, is_cheap_to_factor, squared_column_norms
-from sparse_pe.mdp._labels import Labels, listed
+from sparse_pe.mdp._labels import listed
 from sparse_pe.mdp._transitions import first_rows
 
 Mask = NDArray[np.bool_]
@@ -29,27 +29,28 @@ _MISSING_SHARE = 0.1  # of the target's choices, on continuous states, that draw
 
 
 @dataclass(frozen=True)
-class Support:
+class ActionSupport:
     """The actions whose values a log determines, at any state."""
 
-    logged: Mask  #: for each action
-    tested: Mask  #: for each action and atom
+    logged: Mask  #: whether the log takes each action
+    tested: Mask  #: for each action, the atoms that are non-zero in some step of it
     states: IntArray  #: the discrete states at which more actions are barred, in rising order
     barred: Mask  #: for each of those and each action
 
     @classmethod
-    def of(cls, steps: Steps, points: NDArray[Any], basis: Matrix, n_actions: int) -> "Support":
-        logged = steps.logged(len(points), n_actions)
+    def of(cls, steps: Steps, basis: Matrix) -> "ActionSupport":
+        logged = steps.logged()
         tested = ((basis != 0).T @ logged.astype(float)).T > 0
         barred = np.zeros_like(logged)
-        if points.ndim == 1:
+        if steps.are_discrete:
             for action in np.flatnonzero(logged.any(axis=0) & ~logged.all(axis=0)):
                 taken = logged[:, action]
                 barred[~taken, action] = _undetermined(basis[taken], basis[~taken], tested[action])
         some = barred.any(axis=1)
-        return cls(logged.sum(axis=0) > 0, tested, points[some], barred[some])
+        return cls(logged.any(axis=0), tested, steps.points[some], barred[some])
 
     def determined(self, points: NDArray[Any], basis: Matrix) -> Mask:
+        """Return whether the log determines each action's value at each of any `points`."""
         known = (basis != 0) @ self.tested.T.astype(float) > 0
         if len(self.states):
             places = np.searchsorted(self.states, points).clip(max=len(self.states) - 1)
@@ -70,30 +71,13 @@ def _undetermined(seen: Matrix, unseen: Matrix, tested: Mask) -> Mask:
     return squared_column_norms(inside.T) < (1 - _UNDETERMINED) * squared_column_norms(unseen.T)
 
 
-def warn_of_missing_actions(
-    steps: Steps, points: NDArray[Any], labels: Labels, discount: float, known: Mask | bool = False
-) -> None:
+def warn_of_missing_actions(steps: Steps, discount: float, known: Mask | bool = False) -> None:
     """Warn if the target policy, run from the log's start states, leaves the log.
 
-    Pairs that are `known` count as logged.
+    Pairs of a point and an action that are `known` count as logged.
     """
-    assert steps.policy is not None
-    logged = steps.logged(*steps.policy.shape) | known
-    reached = _reached(steps, len(points), discount, discrete=points.ndim == 1)
-    if points.ndim == 1:
-        states, actions = np.nonzero((steps.policy > 0) & ~logged & reached[:, None])
-        named = labels.name_actions(actions).tolist(), labels.name_states(points[states]).tolist()
-        gaps = [f"action {a!r} in state {s!r}" for a, s in zip(*named, strict=True)]
-    else:
-        shares = _missing_shares(steps, points, np.flatnonzero(reached), logged)
-        never = (logged.sum(axis=0) == 0) & (steps.policy[reached].sum(axis=0) > 0)
-        actions = np.flatnonzero(never | ((shares > 0) & (shares.sum() > _MISSING_SHARE)))
-        gaps = [
-            f"action {name!r} "
-            + ("anywhere" if never[a] else f"near {shares[a]:.0%} of the states")
-            for a, name in zip(actions, labels.name_actions(actions).tolist(), strict=True)
-        ]
-    if gaps:
+    find_gaps = _discrete_gaps if steps.are_discrete else _continuous_gaps
+    if gaps := find_gaps(steps, _reached(steps, discount), steps.logged() | known):
         warn_caller(
             f"The target policy relies on actions that the log lacks: {listed(gaps, '{}')}. Their "
             "values come from the dictionary and the penalty, not from data, and so does part of "
@@ -102,13 +86,34 @@ def warn_of_missing_actions(
         )
 
 
-def _reached(steps: Steps, n_points: int, discount: float, *, discrete: bool) -> Mask:
+def _discrete_gaps(steps: Steps, reached: Mask, logged: Mask) -> list[str]:
+    states, actions = np.nonzero((steps.target > 0) & ~logged & reached[:, None])
+    named_actions = steps.labels.name_actions(actions).tolist()
+    named_states = steps.labels.name_states(steps.points[states]).tolist()
+    return [
+        f"action {action!r} in state {state!r}"
+        for action, state in zip(named_actions, named_states, strict=True)
+    ]
+
+
+def _continuous_gaps(steps: Steps, reached: Mask, logged: Mask) -> list[str]:
+    shares = _missing_shares(steps, np.flatnonzero(reached), logged)
+    never = ~logged.any(axis=0) & steps.target[reached].any(axis=0)
+    actions = np.flatnonzero(never | ((shares > 0) & (shares.sum() > _MISSING_SHARE)))
+    return [
+        f"action {name!r} " + ("anywhere" if never[a] else f"near {shares[a]:.0%} of the states")
+        for a, name in zip(actions, steps.labels.name_actions(actions).tolist(), strict=True)
+    ]
+
+
+def _reached(steps: Steps, discount: float) -> Mask:
     """Return the points at which the target has to choose."""
-    assert steps.policy is not None
-    (here, there), counted = steps.visits[:2], steps.data.weights > 0
-    if not discrete or not discount:  # no two continuous states meet, so any may be near the path
+    here, there, n_points = steps.here, steps.there, len(steps.points)
+    counted = steps.data.weights > 0
+    # No two continuous states meet, so any of them may be near the target's path.
+    if not steps.are_discrete or not discount:
         return np.isin(np.arange(n_points), here[counted])
-    moves = counted & (there >= 0) & (steps.policy[here, steps.actions] > 0)
+    moves = counted & (there >= 0) & (steps.target[here, steps.actions] > 0)
     starts = here[counted][first_rows(steps.data[counted])]
     # One more vertex leads to every start.
     edges = np.append(here[moves], np.full(len(starts), n_points)), np.append(there[moves], starts)
@@ -116,16 +121,13 @@ def _reached(steps: Steps, n_points: int, discount: float, *, discrete: bool) ->
     return np.isin(np.arange(n_points), breadth_first_order(graph, n_points)[0])
 
 
-def _missing_shares(
-    steps: Steps, points: NDArray[Any], reached: IntArray, logged: Mask
-) -> NDArray[np.float64]:
+def _missing_shares(steps: Steps, reached: IntArray, logged: Mask) -> FloatArray:
     """Return the share of the target's choices that are of each action, far from any of it."""
-    assert steps.policy is not None
-    here, counted = steps.visits[0], steps.data.weights > 0
+    here, points, counted = steps.here, steps.points, steps.data.weights > 0
     if (chances := steps.data.action_probabilities) is not None:
         # Where the logging policy was certain, it tries nothing else.
         others = np.arange(logged.shape[1]) != steps.actions[:, None]
-        return (steps.policy[here] * others * (chances[:, None] >= 1))[counted].mean(axis=0)
+        return (steps.target[here] * others * (chances[:, None] >= 1))[counted].mean(axis=0)
     probes, pool = (reached[:: -(-len(reached) // most)] for most in (_PROBES, _NEIGHBOURS))
     spread = points[pool].std(axis=0)
     scaled = (points - points[pool].mean(axis=0)) / np.where(spread > 0, spread, 1.0)
@@ -135,5 +137,5 @@ def _missing_shares(
         taken = logged[pool, action]
         nearer = (distances < distances[:, taken].min(axis=1, keepdims=True)).sum(axis=1)
         far = nearer > max(_LEAST_NEIGHBOURS, _SURPRISE / taken.mean())
-        shares[action] = np.mean(steps.policy[probes, action] * far)
+        shares[action] = np.mean(steps.target[probes, action] * far)
     return shares

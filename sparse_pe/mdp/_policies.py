@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posfn._base import limits
-from posfn._base.typing import FloatArray
+from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError
 from sparse_pe.mdp._labels import NO_LABELS, Labels, check_column_order, number_labels
 from sparse_pe.mdp._probabilities import check_stochastic
@@ -51,6 +51,11 @@ def target_probabilities(
                 choices = _spread(choices, number_labels("policy", names, known), n_actions)
     check_action_count("policy", len(states), n_actions)
     return _as_probabilities(choices, len(states), n_actions), labels
+
+
+def one_hot(actions: IntArray, n_actions: int) -> FloatArray:
+    """Return the probabilities of a policy that is certain of its `actions`."""
+    return (actions[:, None] == np.arange(n_actions)).astype(np.float64)
 
 
 def check_action_count(name: str, n_states: int, n_actions: int) -> None:
@@ -167,4 +172,4 @@ def _as_probabilities(choices: NDArray[Any], n_states: int, n_actions: int) -> F
         raise ValueError(
             f"policy takes action {actions.max()}, which is out of range for {n_actions} actions."
         )
-    return (actions[:, None] == np.arange(n_actions)).astype(np.float64)
+    return one_hot(actions, n_actions)
