@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,12 @@ from sparse_pe._bellman.pooled import check_finite_values
 from sparse_pe._bellman.rows import BellmanRows, Data, bellman_rows, check_data
 from sparse_pe._bellman.support import warn_of_missing_actions
 from sparse_pe._matrices import Matrix
-from sparse_pe._scoring import TargetPolicy, error_against_replay, error_against_returns
+from sparse_pe._scoring import (
+    TargetPolicy,
+    error_against_model,
+    error_against_replay,
+    error_against_returns,
+)
 from sparse_pe.dictionaries._graphs import LAPLACIANS
 from sparse_pe.mdp._labels import (
     NO_LABELS,
@@ -128,20 +134,25 @@ class BaseValueEstimator(Stored, ABC):
             policy = self._target.policy
             if policy is None:
                 raise ValueError("policy is needed: a pickle keeps the fitted one only if a table.")
+        return -self._squared_error(data, policy)
+
+    def _squared_error(self, data: Data, policy: Any) -> float:
+        labels, discount = self._labels, self._discount
         if isinstance(data, Transitions):
-            data = relabelled(data, self._labels)
-            if policy is None:
-                return -error_against_returns(self._predict, data, self._discount)
-            return -error_against_replay(self._predict, data, self._discount, policy)
+            if not data.weights.any():
+                raise ValueError("weights must not be all zero.")
+            if policy is not None:
+                log = relabelled(data, labels)
+                return error_against_replay(self._predict, log, discount, policy)
+            if not self._predicts_actions:  # the actions play no part, so any will do
+                labels = replace(labels, actions=data.action_labels)
+            return error_against_returns(self._predict, relabelled(data, labels), discount)
+        values = self.predict(np.arange(data.n_states))
         if isinstance(data, MarkovRewardProcess):
-            exact, weights = data.value(self._discount), data.weights
-        elif policy is None:
+            return float(np.average((values - data.value(discount)) ** 2, weights=data.weights))
+        if policy is None:
             raise ValueError("policy is needed to score on a TabularMDP: score(data, policy=...).")
-        else:
-            solve = data.action_values if self._predicts_actions else data.value
-            exact, weights = solve(policy, self._discount), None
-        errors = self.predict(np.arange(data.n_states)) - exact
-        return -float(np.average(errors**2, weights=weights))
+        return error_against_model(values, data, discount, policy, labels)
 
     def _prepare(self, data: Data, policy: Any) -> tuple[BellmanRows, Matrix]:
         """Check the options, fit the dictionary, and return the rows and their points' features."""

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from posfn._base.typing import FloatArray
 from sparse_pe._bellman.replay import Replay
 from sparse_pe._bellman.steps import Steps
+from sparse_pe.mdp._labels import Labels, listed
+from sparse_pe.mdp._models import TabularMDP
+from sparse_pe.mdp._policies import policy_probabilities, target_probabilities
 from sparse_pe.mdp._transitions import Transitions
 
 Values = Callable[[NDArray[Any]], FloatArray]
@@ -66,6 +69,29 @@ def error_against_replay(predict: Values, data: Transitions, discount: float, po
             "an action that data lacks there. Score on more steps, or use fewer folds."
         )
     return _mean_square(errors, unseen, data.weights)
+
+
+def error_against_model(
+    values: FloatArray, mdp: TabularMDP, discount: float, policy: Any, labels: Labels
+) -> float:
+    """Judge values of `policy` at every state, from a fit whose log had these `labels`.
+
+    That log may have lacked some of the model's actions, or have had them in another order.
+    """
+    actions = np.arange(values.shape[1] if values.ndim == 2 else 0)
+    if labels.actions is not None and labels.actions_are_below(mdp.n_actions):
+        states, actions = np.arange(mdp.n_states), labels.name_actions(actions).astype(int)
+        chances, labels = target_probabilities(policy, states, len(labels.actions), labels)
+        numbers = labels.name_actions(np.arange(chances.shape[1]))
+        policy = chances @ policy_probabilities(numbers, np.arange(len(numbers)), mdp.n_actions)
+    elif len(actions) and (labels.actions is not None or len(actions) > mdp.n_actions):
+        raise ValueError(
+            f"data has actions 0 to {mdp.n_actions - 1}, but the fit has "
+            f"{listed(labels.name_actions(actions).tolist())}."
+        )
+    if values.ndim == 1:
+        return float(np.mean((values - mdp.value(policy, discount)) ** 2))
+    return float(np.mean((values - mdp.action_values(policy, discount)[:, actions]) ** 2))
 
 
 def _at_actions(values: FloatArray, actions: Any) -> FloatArray:

@@ -156,8 +156,10 @@ def plot_policy(
     ax = plane.draw(codes, ax, colours)
     shades = ax.images[-1].to_rgba(np.arange(len(actions)))
     keys = [ax.fill([], [], color=shade)[0] for shade in shades]
-    names = [_plain(action) for action in actions.tolist()]
-    ax.legend(keys, names, title="action", loc="upper left", bbox_to_anchor=(1, 1))
+    names = [str(action) for action in actions.tolist()]
+    legend = ax.legend(keys, names, title="action", loc="upper left", bbox_to_anchor=(1, 1))
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     return ax
 
 
@@ -185,24 +187,20 @@ class _Plane:
         self.grid = np.tile(np.median(points, axis=0), (resolution**2, 1))
         self.grid[:, axes] = np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)
         self._side, self._extent = resolution, (low[0], high[0], low[1], high[1])
-        self._titles = [_plain(names[each]) if names else f"coordinate {each}" for each in axes]
+        self._titles = [names[each] if names else f"coordinate {each}" for each in axes]
 
     def draw(self, values: Any, ax: Any, style: dict[str, Any]) -> Any:
         ax, image = axes_or_new(ax), values.reshape(self._side, self._side)
         layout = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
         ax.imshow(image, extent=self._extent, **layout | style)
-        ax.set(xlabel=self._titles[0], ylabel=self._titles[1])
+        ax.set_xlabel(self._titles[0], parse_math=False)
+        ax.set_ylabel(self._titles[1], parse_math=False)
         return ax
 
 
 def _actions(fit: Any, n_actions: int) -> NDArray[Any]:
     """Return what the user calls each action."""
     return fit._labels.name_actions(np.arange(n_actions))
-
-
-def _plain(label: Any) -> str:
-    """Keep matplotlib from reading dollar signs as mathematics."""
-    return str(label).replace("$", r"\$")
 
 
 def plot_atoms(

@@ -34,10 +34,8 @@ class Posed:
 
     def expand(self, weights: FloatArray) -> FloatArray:
         coef = np.empty(len(self.is_intercept))
-        coef[~self.is_intercept], coef[self.is_intercept] = (
-            weights,
-            self.offset - self.slopes @ weights,
-        )
+        coef[~self.is_intercept] = weights
+        coef[self.is_intercept] = self.offset - self.slopes @ weights
         return coef
 
 
@@ -168,11 +166,10 @@ class Design:
         targets = root * self.rewards + (1 - root) * span @ (span.T @ self.rewards)
         posed = self._pose(design, design, targets)
         if self.is_intercept.any():
-            posed.problem.column_norms = remove_intercepts(
-                left, left, targets, self.is_intercept
-            ).norms
+            norms = remove_intercepts(left, left, targets, self.is_intercept).norms
         else:
-            posed.problem.column_norms = np.sqrt(squared_column_norms(left))
+            norms = np.sqrt(squared_column_norms(left))
+        posed.problem.column_norms = norms
         return posed
 
     def _pose(self, left: Matrix, right: Matrix, targets: FloatArray) -> Posed:
@@ -181,9 +178,8 @@ class Design:
             problem = LinearProblem.from_factors(
                 left, right, targets, penalty=self.penalty, ridge=self.ridge
             )
-            return Posed(
-                problem, self.is_intercept, excused, np.empty(0), np.empty((0, len(excused)))
-            )
+            offset, slopes = np.empty(0), np.empty((0, len(excused)))
+            return Posed(problem, self.is_intercept, excused, offset, slopes)
         part, penalty = remove_intercepts(left, right, targets, self.is_intercept), self.penalty
         if penalty is not None:
             penalty = scale_columns(penalty[:, ~self.is_intercept], part.varies)

@@ -134,6 +134,7 @@ def _play(env: Any, policy: Any, rng: np.random.Generator) -> Iterator[_Step]:
     """Yield the steps of one episode after another. Only the first reset is seeded."""
     encode = _state_encoder(env.observation_space)
     n_actions, decode = _action_decoder(env.action_space)
+    is_mapping = hasattr(policy, "keys")  # as a Series is, too
 
     def choose(state: Any) -> tuple[int, float]:
         if policy is None:
@@ -150,7 +151,8 @@ def _play(env: Any, policy: Any, rng: np.random.Generator) -> Iterator[_Step]:
             # Plain values, since an environment may reuse the arrays that it returns.
             reward, ended, cut = np.asarray(reward).item(), bool(ended), bool(cut)
             following = encode(observation)
-            next_action, next_chance = choose(following)
+            # A mapping needs no entry for a state in which episodes only end.
+            next_action, next_chance = choose(state if ended and is_mapping else following)
             yield _Step(state, action, chance, reward, following, next_action, ended, cut)
             state, action, chance, over = following, next_action, next_chance, ended or cut
 

@@ -19,12 +19,18 @@ class Labels:
     columns: tuple[str, ...] | None = None
     states: NDArray[Any] | None = None
     actions: NDArray[Any] | None = None
+    n_added: int = 0  #: how many of `actions`, at the end, a target policy added to the log's
 
     def name_states(self, states: NDArray[Any]) -> NDArray[Any]:
         return states if self.states is None else self.states[states]
 
     def name_actions(self, actions: IntArray) -> NDArray[Any]:
         return actions if self.actions is None else self.actions[actions]
+
+    def actions_are_below(self, n_actions: int) -> bool:
+        """Whether the actions' labels are themselves numbers of so many actions."""
+        labels = [] if self.actions is None else self.actions.tolist()
+        return bool(labels) and all(isinstance(a, int) and 0 <= a < n_actions for a in labels)
 
 
 NO_LABELS = Labels()

@@ -40,9 +40,10 @@ def target_probabilities(
         needed = choices.shape[1] if is_matrix else int(choices.max(initial=0)) + 1
         n_actions = max(n_actions, needed)
     else:
-        names = _action_columns(columns, labels.actions, choices.shape[1]) if is_matrix else []
+        names = _action_columns(columns, labels, choices.shape[1]) if is_matrix else []
         known = _extended(labels.actions, choices.tolist() if choices.ndim == 1 else names)
-        labels, n_actions = replace(labels, actions=known), len(known)
+        n_added = labels.n_added + len(known) - len(labels.actions)
+        labels, n_actions = replace(labels, actions=known, n_added=n_added), len(known)
         if choices.ndim == 1:
             choices = number_labels("policy", choices, known)
         else:
@@ -67,12 +68,14 @@ def check_action_count(name: str, n_states: int, n_actions: int) -> None:
         )
 
 
-def _action_columns(columns: list[Any], known: NDArray[Any], width: int) -> list[Any]:
-    """Return the actions that a matrix's columns stand for, or none if they are `known`."""
-    if set(columns) & set(known.tolist()):
+def _action_columns(columns: list[Any], labels: Labels, width: int) -> list[Any]:
+    """Return the actions that a matrix's columns stand for, or none if they follow the labels."""
+    assert labels.actions is not None
+    if set(columns) & set(labels.actions.tolist()):
         return columns
-    numbered = known.dtype.kind in "iu" and known.min() >= 0 and known.max() < width
-    return list(range(width)) if numbered and width > len(known) else []
+    # Compared with the log's own actions, so that a score reads a matrix as its fit did.
+    is_wider = width > len(labels.actions) - labels.n_added
+    return list(range(width)) if is_wider and labels.actions_are_below(width) else []
 
 
 def _extended(known: NDArray[Any], taken: list[Any]) -> NDArray[Any]:

@@ -136,7 +136,8 @@ def test_values_and_actions_over_two_coordinates():
         "y",
         "lower",
     )
-    assert [text.get_text() for text in actions.get_legend().get_texts()] == [r"\$b\$", "a"]
+    assert [text.get_text() for text in actions.get_legend().get_texts()] == ["$b$", "a"]
+    assert not any(text.get_parse_math() for text in actions.get_legend().get_texts())
     for coordinates in [(0, 0), (0, 3), ("x", "w"), 1]:
         with pytest.raises(ValueError, match="coordinates must"):
             plot_policy(lspi, log, coordinates=coordinates)

@@ -223,3 +223,46 @@ def test_padding_after_an_episodes_end_warns():
 def test_bad_input_is_named(frame, changes, cause):
     with pytest.raises(ValueError, match=cause):
         read(frame, **changes)
+
+
+def queue_log(actions, order=None):
+    """Return a queue that never moves, and a frame's log of some of its actions."""
+    mdp = domains.queue(3, arrival=0, service=[0] * 4)
+    mdp.R += np.arange(4) ** 2
+    states, taken = np.tile(np.repeat(range(3), 2), len(actions)), np.repeat(actions, 6)
+    frame = pd.DataFrame({"s": states, "a": pd.Categorical(taken, order), "e": taken * 3 + states})
+    frame["r"] = mdp.R[states, taken]
+    return mdp, Transitions.from_frame(frame, states="s", action="a", reward="r", episode="e")
+
+
+@pytest.mark.parametrize("order", [[3, 2, 1, 0], [1, 2], [2]], ids=str)
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_a_model_scores_each_action_by_its_label(order, as_matrix):
+    mdp, log = queue_log(order, order)
+    policy = np.tile(log.action_labels == 2, (3, 1)) if as_matrix else [2, 2, 2]
+    fit = ValueEstimator(np.eye(3), discount=0.9, action_values=True).fit(log, policy=policy)
+    assert fit.score(mdp) == pytest.approx(0, abs=1e-18)
+
+
+def test_a_model_cannot_score_actions_that_are_text():
+    log = read(FRAME.assign(room=LOG.states))
+    with pytest.raises(ValueError, match="fit has 'back', 'on'"):
+        tabular().fit(log, policy=["on"] * 4).score(domains.chain(4), policy=[1] * 4)
+
+
+def test_a_score_reads_a_matrix_wider_than_the_log_as_the_fit_did():
+    _, log = queue_log([1, 2])
+    estimator = ValueEstimator(np.eye(3), discount=0.9, action_values=True)
+    assert estimator.fit(log, policy=np.eye(4)[[1, 1, 1]]).score(log) == pytest.approx(0, abs=1e-18)
+
+
+@pytest.mark.parametrize("action", ["move", None])
+def test_state_values_are_scored_whatever_the_actions_are_called(action):
+    fit = ValueEstimator(np.eye(4), discount=0.9).fit(read(action=action))
+    assert fit.score(read(FRAME.assign(move="hop"))) == fit.score(read(action=action))
+
+
+def test_rows_of_no_weight_cannot_score():
+    log = Transitions(states=[0, 0], rewards=[1, 1], next_states=[0, 0], weights=[1, 0])
+    with pytest.raises(ValueError, match="weights must not be all zero"):
+        ValueEstimator(np.eye(1), discount=0.9).fit(log).score(log[1:])

@@ -140,3 +140,11 @@ def test_roll_out():
     assert len(set(returns)) > 1  # each episode has its own start
     with pytest.raises(ValueError, match="n_episodes"):
         roll_out(Payer(), None, 0)
+
+
+def test_a_mapping_needs_no_action_where_episodes_only_end():
+    table = np.arange(16) % 4
+    mapping = {state: table[state] for state in range(16) if state not in (5, 7, 11, 12, 15)}
+    log, expected = (collect_transitions("FrozenLake-v1", 200, each) for each in (mapping, table))
+    assert log.terminated.any()
+    assert_array_equal(log.states, expected.states)
