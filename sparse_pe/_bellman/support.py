@@ -47,7 +47,7 @@ class ActionSupport:
                 taken = logged[:, action]
                 barred[~taken, action] = _undetermined(basis[taken], basis[~taken], tested[action])
         some = barred.any(axis=1)
-        return cls(logged.any(axis=0), tested, steps.points[some], barred[some])
+        return cls(logged.sum(axis=0) > 0, tested, steps.points[some], barred[some])
 
     def determined(self, points: NDArray[Any], basis: Matrix) -> Mask:
         """Return whether the log determines each action's value at each of any `points`."""
@@ -98,7 +98,7 @@ def _discrete_gaps(steps: Steps, reached: Mask, logged: Mask) -> list[str]:
 
 def _continuous_gaps(steps: Steps, reached: Mask, logged: Mask) -> list[str]:
     shares = _missing_shares(steps, np.flatnonzero(reached), logged)
-    never = ~logged.any(axis=0) & steps.target[reached].any(axis=0)
+    never = (logged.sum(axis=0) == 0) & (steps.target[reached].sum(axis=0) > 0)
     actions = np.flatnonzero(never | ((shares > 0) & (shares.sum() > _MISSING_SHARE)))
     return [
         f"action {name!r} " + ("anywhere" if never[a] else f"near {shares[a]:.0%} of the states")
