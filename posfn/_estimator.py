@@ -1,5 +1,6 @@
 """What the kernel estimators share: their arguments, their data and their fitted attributes."""
 
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,12 +9,7 @@ from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base.pickling import Stored
 from posfn._base.seeds import Seed, integer_seed
-from posfn._base.validation import (
-    ArgumentError,
-    check_count,
-    check_number,
-    check_option,
-)
+from posfn._base.validation import ArgumentError, check_count, check_number, check_option
 from posfn._features.kernels import check_kernel
 from posfn._solvers.certificate import Certificate, warn_unless_converged
 from posfn._solvers.dispatch import check_sos_solver
@@ -65,7 +61,7 @@ class KernelEstimator(Stored):
             solver=check_sos_solver(self.solver, cone),
             tol=self.tol,
             max_iter=self.max_iter,
-            cv=self.cv,
+            cv=list(self.cv) if isinstance(self.cv, Iterator) else self.cv,  # it may be read twice
             n_jobs=self.n_jobs,
             seed=integer_seed(self.random_state),
             verbose=self.verbose,

@@ -19,7 +19,7 @@ from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_solver
 from posfn._solvers.penalty import penalised
 from posfn._solvers.problem import SoSProblem, SoSSolution
-from posfn._tuning.choice import smooth_if_better, uses_table
+from posfn._tuning.choice import tune_table_or_smooth, uses_table
 from posfn._tuning.scales import feature_spreads
 from posfn._tuning.search import Tuned
 from posfn._tuning.stationary import kernel_of, tune_alpha, tune_stationary
@@ -62,8 +62,7 @@ def tune(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
     kernel, named = settings.kernel, isinstance(settings.kernel, str)
     if uses_table(plan, sample, settings):
         _check_table_job(task, plan, sample, settings)
-        tuned = tune_table(task, plan, sample, settings)
-        return smooth_if_better(tuned, task, plan, sample, settings) if named else tuned
+        return (tune_table_or_smooth if named else tune_table)(task, plan, sample, settings)
     if not (named or settings.alpha is None or plan.needs_held_out):
         return Tuned(clone(kernel), settings.alpha)
     solver = choose_solver(settings.solver, _outline(task, plan, sample), Cone(settings.cone))
@@ -72,10 +71,7 @@ def tune(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
         if named:
             kernel = kernel_of(plan.families[0], feature_spreads(sample.X[sample.rows]))
         build_model(task, plan, sample, settings, Tuned(kernel, 1.0))
-    if named:
-        return tune_stationary(task, plan, sample, settings)
-    tuned = tune_alpha(task, plan, sample, replace(settings, kernel=on_codes(kernel)))
-    return replace(tuned, kernel=(given := clone(kernel)), tried=((given, tuned.tried[0][1]),))
+    return (tune_stationary if named else tune_alpha)(task, plan, sample, settings)
 
 
 def build_model(task: Task, plan: Plan, sample: Sample, settings: Settings, tuned: Tuned) -> Model:

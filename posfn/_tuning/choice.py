@@ -11,9 +11,11 @@ from posfn._features.table import TableKernel
 from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_for_tuning
 from posfn._solvers.penalty import penalised
+from posfn._tuning.folds import FOLDS, make_splits
 from posfn._tuning.path import Trial, first_good_enough
 from posfn._tuning.search import Tuned
 from posfn._tuning.stationary import tune_stationary
+from posfn._tuning.table import tune_table
 from posfn._tuning.task import Plan, Sample, Settings, Task
 
 _FEWEST_ROWS = 20  # below this there is too little to learn a table kernel from
@@ -45,20 +47,24 @@ def uses_table(plan: Plan, sample: Sample, settings: Settings) -> bool:
     return len(sample.rows) >= _FEWEST_ROWS and sample.X.shape[1] <= limits.TABLE_COLUMNS
 
 
-def smooth_if_better(
-    table: Tuned, task: Task, plan: Plan, sample: Sample, settings: Settings
-) -> Tuned:
-    """Tune a stationary kernel too where it may win, and take it unless it is clearly worse."""
+def tune_table_or_smooth(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
+    """Tune the table kernel. Where a stationary one may win, take that unless clearly worse."""
+    if settings.alpha is None and hasattr(settings.cv, "split") and len(sample.rows) <= _MOST_ROWS:
+        # A random splitter would hold out other rows for each kernel, so draw its splits once.
+        splits = make_splits(sample, np.arange(len(sample.X)), settings.cv, FOLDS, settings.seed)
+        settings = replace(settings, cv=splits)
+    table = tune_table(task, plan, sample, settings)
     if table.trial is None or not _looks_smooth(table, task, plan, sample):
         return table
     smooth = tune_stationary(task, plan, sample, settings)
     shared = np.intersect1d(table.rows, smooth.rows)  # type: ignore[arg-type]
-    wins = first_good_enough([_on(shared, smooth), _on(shared, table)], _MARGIN) == 0
+    wins = first_good_enough([_trial_on(shared, each) for each in (smooth, table)], _MARGIN) == 0
     chosen = smooth if wins and _keeps_its_level(smooth, task, plan, sample, settings) else table
     return replace(chosen, tried=table.tried + smooth.tried)
 
 
 def _looks_smooth(table: Tuned, task: Task, plan: Plan, sample: Sample) -> bool:
+    """Tell whether the table's fit shows few, plain rows with little noise."""
     assert plan.table is not None
     assert table.rows is not None
     assert table.trial is not None
@@ -79,7 +85,7 @@ def _looks_smooth(table: Tuned, task: Task, plan: Plan, sample: Sample) -> bool:
     return bool(unexplained * np.mean(roots**2) <= _MOST_NOISE * roots.var())
 
 
-def _on(rows: IntArray, tuned: Tuned) -> Trial:
+def _trial_on(rows: IntArray, tuned: Tuned) -> Trial:
     """Return the chosen trial's loss on each of `rows`."""
     assert tuned.rows is not None
     assert tuned.trial is not None

@@ -60,22 +60,35 @@ def _user_splits(sample: Sample, rows: IntArray, cv: Any) -> list[Split]:
         raise ValueError(
             f"groups must hold labels of one kind, with none missing: {error}"
         ) from error
-    if sample.groups is not None and isinstance(cv, int | np.integer):
+    if isinstance(cv, int | np.integer):
+        if sample.groups is None:
+            return _runs(rows, int(cv), len(sample.X))
         if n_groups < 2:
             raise ValueError("groups must hold at least two groups, so that one is held out.")
         cv = GroupKFold(min(cv, n_groups))
-    if isinstance(cv, int | np.integer) and cv > len(sample.X):
-        raise ValueError(f"cv={cv} asks for more folds than there are rows, {len(sample.X)}.")
-    if isinstance(cv, int | np.integer):  # runs of the rows that count, in the user's order
-        order = np.argsort(rows)
-        return [(order[a], order[b]) for a, b in KFold(min(cv, len(rows))).split(order)]
     position = np.full(len(sample.X), -1)
     position[rows] = np.arange(len(rows))
     splits = []
     for parts in check_cv(cv).split(sample.X, sample.y, sample.groups):
-        train, test = (kept[kept >= 0] for kept in (position[part] for part in parts))
+        try:
+            train, test = (kept[kept >= 0] for kept in (position[part, ...] for part in parts))
+        except IndexError as error:
+            raise ValueError(
+                f"cv must give positions among the {len(position):,} rows of X: {error}"
+            ) from error
         if len(train) and len(test):
             splits.append((train, test))
     if not splits:
-        raise ValueError("cv gave no split with weighted rows on both sides.")
+        raise ValueError(
+            "cv gave no split with weighted rows on both sides. If it is a generator, an earlier "
+            "fit may have used it up: pass a list."
+        )
     return splits
+
+
+def _runs(rows: IntArray, n_folds: int, n_rows: int) -> list[Split]:
+    """Hold out runs of `rows`, in the order of the user's `n_rows`."""
+    if n_folds > n_rows:
+        raise ValueError(f"cv={n_folds} asks for more folds than there are rows, {n_rows}.")
+    order = np.argsort(rows)
+    return [(order[a], order[b]) for a, b in KFold(min(n_folds, len(rows))).split(order)]

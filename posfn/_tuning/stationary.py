@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel, Matern
 
 from posfn._base.typing import FloatArray
+from posfn._features.table import on_codes
 from posfn._tuning.folds import FOLDS, has_default_folds, make_splits, some_rows
 from posfn._tuning.path import Trial, first_good_enough
 from posfn._tuning.search import Search, Tuned
@@ -26,7 +27,8 @@ def tune_alpha(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tu
     """Tune alpha for the user's kernel, which may grow outside the data as it likes."""
     settings.report("tuning alpha")
     search = _search(task, replace(plan, largest_target=None), sample, settings, _ALPHA_ROWS)
-    trial = search.best_trial(kernel := clone(settings.kernel))
+    kernel = clone(settings.kernel)
+    trial = search.best_trial(on_codes(kernel))
     return Tuned(kernel, trial.alpha, search.held_out_rows, trial, tried=((kernel, trial),))
 
 

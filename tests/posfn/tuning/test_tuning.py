@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.gaussian_process.kernels import RBF
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
 
 from posfn import SoSRegressor
 
@@ -13,6 +19,7 @@ X = RNG.uniform(size=(36, 1))
 TRUTH = np.maximum(0, np.sin(2 * np.pi * X[:, 0]))
 Y = TRUTH + 0.05 * RNG.normal(size=36)
 GROUPS = np.arange(36) % 3
+SMOOTH = 1.2 + np.sin(4 * X[:, 0]) + 0.02 * RNG.normal(size=36)  # so both kernels are tuned
 
 
 @pytest.mark.parametrize(
@@ -30,6 +37,32 @@ GROUPS = np.arange(36) % 3
 def test_splitters(cv, groups):
     model = SoSRegressor(RBF(0.25), cv=cv).fit(X, Y, groups=groups)
     assert np.sqrt(np.mean((model.predict(X) - TRUTH) ** 2)) < 0.08
+
+
+def test_a_generator_of_splits_serves_both_kernels_but_only_one_fit():
+    listed = SoSRegressor(cv=list(KFold(3).split(X))).fit(X, SMOOTH)
+    model = SoSRegressor(cv=KFold(3).split(X)).fit(X, SMOOTH)
+    assert {"Table" in kernel for kernel in model.tuning_results_["kernel"]} == {True, False}
+    assert model.tuning_results_ == listed.tuning_results_
+    with pytest.raises(ValueError, match="generator"):
+        model.fit(X, SMOOTH)
+
+
+def test_both_kernels_are_judged_on_one_draw_of_a_random_splitter():
+    def splitter():
+        return ShuffleSplit(1, test_size=4, random_state=np.random.RandomState(1))
+
+    listed = SoSRegressor(cv=list(splitter().split(X))).fit(X, SMOOTH)
+    assert SoSRegressor(cv=splitter()).fit(X, SMOOTH).tuning_results_ == listed.tuning_results_
+
+
+def test_splits_may_be_tuples_and_must_lie_in_the_data():
+    def alpha(train, test):
+        return SoSRegressor(RBF(0.25), cv=[(train, test)]).fit(X, Y).alpha_
+
+    assert alpha(tuple(range(30)), (30, 31, 32)) == alpha(np.arange(30), np.arange(30, 33))
+    with pytest.raises(ValueError, match="cv must give positions among the 36 rows"):
+        alpha(range(30), range(30, 40))
 
 
 def test_groups_keep_copies_of_a_row_from_leaking():
