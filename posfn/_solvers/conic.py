@@ -32,6 +32,9 @@ class Conic(Solver):
     def __init__(self, name: str) -> None:
         self.name = name
 
+    def lacks(self, problem: SoSProblem, cone: Cone) -> None:
+        return None
+
     def check_size(self, cone: Cone, *, n_rows: int, order: int) -> None:
         cone.check_size(self.name, n_rows=n_rows, order=order)
 
@@ -149,9 +152,8 @@ class _Check:
         problem, u = self.problem, self.problem.loss.nearest_dual(answer.dual)
         if problem.total is None:
             return problem.lower_bound(u)
-        matrices, total = problem.total
-        linear = answer.multiplier * matrices + (0 if problem.linear is None else problem.linear)
-        return replace(problem, linear=linear).lower_bound(u) - answer.multiplier * total
+        multiplier = answer.multiplier
+        return problem.relaxed(multiplier).lower_bound(u) - multiplier * problem.total[1]
 
     @cached_property
     def _newton_bound(self) -> float:

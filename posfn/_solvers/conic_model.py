@@ -71,7 +71,7 @@ def solve_model(
     correction = problem.total_correction(factors)
     correction *= problem.pin_correction(factors, problem.values(factors))
     factors = [V * np.sqrt(correction) for V in factors]
-    zero = [V[:, :0] for V in factors]
+    zero = problem.zero_factors()
     # An optimum of zero leaves no scale for an error, so it has to be met exactly.
     if problem.total is None and problem.objective(zero) <= problem.objective(factors):
         factors, correction = zero, 0.0

@@ -28,7 +28,8 @@ def choose_solver(solver: object, problem: SoSProblem, cone: Cone) -> Solver:
     name = check_sos_solver(solver, cone.name)
     if name == "auto":
         # A user's own loss is often a power or exponential cone, where SCS is slow to finish.
-        return _tuned(problem, cone) or Conic("scs" if problem.loss.has_conjugate else "clarabel")
+        conic = "scs" if problem.loss.has_conjugate else "clarabel"
+        return _quickest(problem, cone) or Conic(conic)
     chosen = _OWN.get(name) or Conic(name)
     if need := chosen.lacks(problem, cone):
         raise ValueError(f"solver={name!r} needs {need}. Use solver='auto'.")
@@ -38,12 +39,13 @@ def choose_solver(solver: object, problem: SoSProblem, cone: Cone) -> Solver:
 def choose_for_tuning(problem: SoSProblem, cone: Cone) -> tuple[Solver, Cone]:
     """Return a quick solver and its cone. The full one stands in where that avoids CVXPY."""
     for candidate in (cone, Cone()):
-        if solver := _tuned(problem, candidate):
+        if solver := _quickest(problem, candidate):
             return solver, candidate
     return Conic("scs"), cone
 
 
-def _tuned(problem: SoSProblem, cone: Cone) -> Solver | None:
+def _quickest(problem: SoSProblem, cone: Cone) -> Solver | None:
+    """Return the first of our own solvers that suits the problem, if any does."""
     for solver in _PREFERRED:
         applies = cone.name in solver.cones and not solver.lacks(problem, cone)
         if applies and solver.is_quick(problem):

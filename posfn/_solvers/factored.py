@@ -8,17 +8,17 @@ import numpy as np
 
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
-from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
-from posfn._solvers.descent import Factors, Objective, Preconditioner, descend
+from posfn._solvers.descent import Objective, Preconditioner, Stacked, descend
 from posfn._solvers.envelope import Envelope
 from posfn._solvers.penalty import stiffened
 from posfn._solvers.problem import SoSProblem, SoSSolution
+from posfn._solvers.progress import Bounds, Stall
 from posfn._solvers.solver import Solver
 from posfn._solvers.spectrum import dual_spectra
 from posfn._solvers.total import solve_with_total
 
-MAX_ITER, _RESCUE_STEPS = 5_000, 200
+_MAX_ITER, _RESCUE_STEPS = 5_000, 200
 _ROUND_STEPS = (6, 40)  # between two certificates, at least and at most
 _PATIENCE = 30  # rounds that fail to narrow the gap before giving up
 _FEW_COLUMNS = 3  # that a round may add to a block; more if it has more already
@@ -34,9 +34,6 @@ class Factored(Solver):
 
     def __init__(self, rescue: Solver | None = None) -> None:
         self._rescue = rescue  # for where descent stalls, as it may under wild weights
-
-    def lacks(self, problem: SoSProblem, cone: Cone) -> str | None:
-        return None if problem.loss.has_conjugate else "a built-in loss"
 
     def is_quick(self, problem: SoSProblem) -> bool:
         return problem.trace > 0
@@ -77,7 +74,7 @@ def solve_factored(
     """Solve `problem` to a relative duality gap of `tol`, from `start` if there is one."""
     problem, constant = problem.without_constant()
     with tuned_threads(problem.features.size):
-        return _solve(problem, tol, max_iter or MAX_ITER, start).plus(constant)
+        return _solve(problem, tol, max_iter or _MAX_ITER, start).plus(constant)
 
 
 def _solve(
@@ -86,21 +83,11 @@ def _solve(
     """Alternate certificates with rounds of descent.
 
     A light penalty leaves a narrow curved valley, so it falls in stages from an easy weight.
-    Any Q bounds the optimum from above and any u from below, so the gap pairs the best of each.
     """
     loss, unit = problem.loss, problem.loss.unit()
-    best = [np.zeros((problem.features.shape[1], 0))] * problem.n_blocks
-    best_u, best_z = loss.dual_start(), np.zeros_like(loss.targets)
-    upper, lower = problem.objective(best), problem.lower_bound(best_u)
-    weight = (problem.trace + problem.alpha * unit) * unit
-    factors, stiffening = (
-        _flat_start(problem),
-        _EASY_PENALTY * loss.size() * loss.weights.sum() / weight,
-    )
-    if start is not None and np.isfinite(problem.objective(start.factors)):
-        factors, stiffening = start.factors, start.alpha / problem.alpha / _EASING
-    envelope, promise = Envelope(loss), np.inf
-    n_iter, n_stalled, milestone = 0, 0, np.inf
+    best = Bounds(problem, loss.dual_start(), problem.lower_bound(loss.dual_start()))
+    factors, stiffening = _first_stage(problem, start)
+    envelope, promise, stall, n_iter = Envelope(loss), np.inf, Stall(), 0
     while True:
         z = problem.values(factors)
         if loss.dual_box() is not None and not envelope.width:
@@ -109,16 +96,11 @@ def _solve(
         u = envelope(z)[1]
         matrices = problem.dual_matrices(u)
         spectra = dual_spectra(matrices)[0]
-        if (objective := problem.objective(factors, z)) < upper:
-            upper, best, best_z = objective, factors, z
-        if (bound := problem.lower_bound(u, spectra)) > lower:
-            lower, best_u = bound, u
-        gap = problem.relative_gap(upper, lower, best_z)
-        own = objective - bound
-        milestone, n_stalled = (own, 0) if own < 0.9 * milestone else (milestone, n_stalled + 1)
-        if gap <= tol or n_iter >= max_iter or n_stalled >= _PATIENCE:
+        own_gap = best.offer_primal(factors, z) - best.offer_dual(u, spectra)
+        stall.observe(own_gap)
+        if best.gap() <= tol or n_iter >= max_iter or stall.count >= _PATIENCE:
             break
-        stage, enough = problem, 1e-6 * (upper - lower)
+        stage, enough = problem, 1e-6 * (best.upper - best.lower)
         if stiffening > 1:
             penalty = sum(
                 problem.trace * np.sum(V**2) + problem.alpha * np.sum((V.T @ V) ** 2)
@@ -126,13 +108,13 @@ def _solve(
             )
             enough = _STAGE_PROMISE * stiffening * penalty
             if promise < enough:
-                stiffening, milestone = max(stiffening / _EASING, 1.0), np.inf
+                stiffening, stall.record = max(stiffening / _EASING, 1.0), np.inf
             stage = stiffened(problem, stiffening)
             shift = stage.trace - problem.trace
             matrices = matrices - shift * np.eye(matrices.shape[1])
-            own = stage.objective(factors, z) - stage.lower_bound(u, spectra - shift)
+            own_gap = stage.objective(factors, z) - stage.lower_bound(u, spectra - shift)
         # With kinks the gap has two parts: what rounding them costs, and what descent has left.
-        if envelope.width and own < 2 * (loss.value(z) + loss.conjugate(u) + u @ z):
+        if envelope.width and own_gap < 2 * (loss.value(z) + loss.conjugate(u) + u @ z):
             envelope = envelope.recentred(u, envelope.width / _NARROWING)
         else:
             factors = _regrown(stage, envelope, factors, matrices, z)
@@ -140,8 +122,16 @@ def _solve(
             stage, envelope, factors, matrices, u, max_iter - n_iter, enough
         )
         n_iter += taken
-    certificate = Certificate(upper, gap, gap <= tol, "factored", n_iter, kind="duality_gap")
-    return SoSSolution(best, certificate, max(stiffening, 1.0) * problem.alpha, dual=best_u)
+    return best.solution("factored", tol, n_iter, max(stiffening, 1.0) * problem.alpha)
+
+
+def _first_stage(problem: SoSProblem, start: SoSSolution | None) -> tuple[list[FloatArray], float]:
+    """Return the factors to start from, and the multiple of the penalty that is easy from there."""
+    if start is not None and np.isfinite(problem.objective(start.factors)):
+        return start.factors, start.alpha / problem.alpha / _EASING
+    loss, unit = problem.loss, problem.loss.unit()
+    weight = (problem.trace + problem.alpha * unit) * unit
+    return _flat_start(problem), _EASY_PENALTY * loss.size() * loss.weights.sum() / weight
 
 
 def _round(
@@ -154,7 +144,7 @@ def _round(
     enough: float,
 ) -> tuple[list[FloatArray], int, float]:
     """Descend for about as long as a new preconditioner would take. Returns as `descend` does."""
-    stacked = Factors.stack(factors)
+    stacked = Stacked.stack(factors)
     if not len(stacked.rows):
         return factors, 1, 0.0
     excesses = (S - 2 * problem.alpha * V @ V.T for V, S in zip(factors, matrices, strict=True))
@@ -163,7 +153,7 @@ def _round(
     n_steps = min(int(np.clip(precondition.cost, *_ROUND_STEPS)), most_steps)
     smooth = Objective(problem, envelope, stacked.blocks)
     rows, taken, promise = descend(smooth, stacked.rows, precondition, n_steps, enough)
-    return _trimmed(Factors(rows, stacked.blocks).split(problem.n_blocks)), taken, promise
+    return _trimmed(Stacked(rows, stacked.blocks).split(problem.n_blocks)), taken, promise
 
 
 def _flat_start(problem: SoSProblem) -> list[FloatArray]:

@@ -12,9 +12,10 @@ from posfn._base.linalg import cholesky, weighted_gram
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._solvers.losses import LogLoss
+from posfn._solvers.progress import Stall
 from posfn._solvers.spline_problem import SplineProblem
 
-MAX_ITER, _PATIENCE = 200, 25  # the second counts steps that fail to narrow the gap
+_MAX_ITER, _PATIENCE = 200, 25  # the second counts steps that fail to narrow the gap
 _TO_THE_EDGE = 0.99
 _SOFTENING = 1e-9  # of a kink, or a heavy row that sits on one would swamp the linear system
 
@@ -59,7 +60,7 @@ def solve_interior(problem: SplineProblem, *, tol: float, max_iter: int | None =
     best = np.zeros_like(region.inside)
     # An objective of zero leaves no scale for a gap, so the constant must meet it exactly.
     upper, lower = problem.objective(best), -np.inf if is_log else 0.0
-    n_iter, n_stalled, milestone = 0, 0, np.inf
+    n_iter, stall = 0, Stall()
     with tuned_threads(max(problem.misfit.design.size // 4, region.root.size)):
         point = _start(problem)
         while True:
@@ -67,9 +68,9 @@ def solve_interior(problem: SplineProblem, *, tol: float, max_iter: int | None =
             if (objective := problem.objective(w)) < upper:
                 upper, best = objective, w
             bound = problem.lower_bound(loss.nearest_dual(point.u), point.multipliers[:n_faces])
-            lower, own = max(lower, bound), abs(objective - bound)
-            milestone, n_stalled = (own, 0) if own < 0.9 * milestone else (milestone, n_stalled + 1)
-            is_over = n_iter >= (max_iter or MAX_ITER) or n_stalled >= _PATIENCE
+            lower = max(lower, bound)
+            stall.observe(abs(objective - bound))
+            is_over = n_iter >= (max_iter or _MAX_ITER) or stall.count >= _PATIENCE
             is_over |= bool(np.min(point.slacks * point.multipliers) < 1e-60 * abs(upper))
             if is_over or problem.relative_gap(upper, lower) <= tol:
                 return Bracket(best, upper, lower, n_iter)
@@ -121,9 +122,8 @@ class _Newton:
             self._stiffness, self._miss = ratios[n_faces:], point.slacks[n_faces:]
         else:
             slope, curvature = loss.conjugate_derivatives(point.u)
-            curvature = curvature + _SOFTENING * np.median(loss.typical_curvature()) * (
-                curvature == 0
-            )
+            softened = _SOFTENING * np.median(loss.typical_curvature())
+            curvature = np.where(curvature == 0, softened, curvature)
             self._stiffness = 1 / (curvature + ratios[n_faces:].reshape(-1, len(point.u)).sum(0))
             self._miss = misfit.values(region.points(point.w)) + slope
         matrix = weighted_gram(region.faces, ratios[:n_faces])

@@ -9,15 +9,15 @@ from posfn._base.linalg import squared_norms
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._solvers.barrier import Barrier
-from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 from posfn._solvers.hessian import NewtonSystem
 from posfn._solvers.problem import SoSProblem, SoSSolution
+from posfn._solvers.progress import Bounds
 from posfn._solvers.solver import PATH_TOLERANCE, Solver
 from posfn._solvers.spectrum import EPS, dual_spectra, entry_sizes
 from posfn._solvers.total import solve_with_total
 
-MAX_ITER = 500
+_MAX_ITER = 500
 _ALPHA_RATIO = 30.0  # between stages of the continuation
 _STAGE_DECREMENT = 0.3  # a stage ends on a full step that gains less than this, relatively
 _BARRIER_RATIO = 10.0
@@ -39,9 +39,6 @@ _BARRIER_TOLERANCE, _BARRIER_STEPS = 5e-2, 30
 
 class Newton(Solver):
     name = "newton"
-
-    def lacks(self, problem: SoSProblem, cone: Cone) -> str | None:
-        return None if problem.loss.has_conjugate else "a built-in loss"
 
     def solve(
         self,
@@ -102,7 +99,7 @@ def solve_newton(
     A smooth kernel's features fall off quickly in size. Most steps are then taken on the
     large ones alone, at a fraction of the cost, and the last few on them all.
     """
-    limit, n_coarse = max_iter or MAX_ITER, 0
+    limit, n_coarse = max_iter or _MAX_ITER, 0
     problem, constant = problem.without_constant()
     start = None if start is None else start.plus(-constant)
     with tuned_threads(problem.features.size):
@@ -139,43 +136,37 @@ def _solve(
     """Follow the path to `problem`.
 
     Alpha falls in stages from a value where the problem is easy, or from that of `start`,
-    the solution of a nearby problem. A barrier, if the loss needs one, then falls too. Any Q
-    bounds the optimum from above and any u from below, so the certificate pairs the best of each.
+    the solution of a nearby problem. A barrier, if the loss needs one, then falls too.
     """
     loss = problem.loss
-    best_factors = [np.zeros((problem.features.shape[1], 0))] * problem.n_blocks
-    best_values = np.zeros_like(loss.targets)
-    upper, lower = problem.objective(best_factors, best_values), -np.inf
     if start is None or start.dual is None:
-        u, alpha, expected = loss.dual_start(), problem.natural_alpha(), None
-        smoothing = loss.objective_size(upper)
+        best, alpha, expected = Bounds(problem, loss.dual_start()), problem.natural_alpha(), None
+        smoothing = loss.objective_size(best.upper)
     else:
-        u, alpha, expected = start.dual, start.alpha / _ALPHA_RATIO, _products(start.factors)
+        best, alpha = Bounds(problem, start.dual), start.alpha / _ALPHA_RATIO
+        expected = _products(start.factors)
         smoothing = _BARRIER_SHARE * tol * loss.objective_size(start.certificate.objective)
-    barrier = None if loss.dual_box() is None else Barrier(loss, u, smoothing)
+    barrier = None if loss.dual_box() is None else Barrier(loss, best.u, smoothing)
     stage = replace(problem, alpha=max(alpha, problem.alpha))
-    point, best_u = _Point(u, problem.dual_matrices(u)), u
+    point = _Point(best.u, problem.dual_matrices(best.u))
     n_iter, n_stalled, stage_done, gap = 0, 0, False, np.inf
     while True:
         factors = point.factors(stage.alpha)
         values = problem.values(factors)
-        candidate = problem.pinned(factors, values)
-        if (objective := problem.objective(*candidate)) < upper:
-            upper, (best_factors, best_values) = objective, candidate
-        if (bound := problem.lower_bound(point.u, point.spectrum[0])) > lower:
-            lower, best_u = bound, point.u
-        gap, previous = problem.relative_gap(upper, lower, best_values), gap
+        best.offer_primal(*problem.pinned(factors, values))
+        best.offer_dual(point.u, point.spectrum[0])
+        gap, previous = best.gap(), gap
         if gap < previous / 2:
             n_stalled = 0
-        aim = _aim(problem, tol, upper, best_factors)
+        aim = _aim(problem, tol, best.upper, best.factors)
         if gap <= aim or n_iter >= max_iter or n_stalled >= _PATIENCE:
             break
         scale = loss.objective_size(stage.lower_bound(point.u, point.spectrum[0]))
         if stage_done:
             last_stage = stage.alpha == problem.alpha
             if barrier is not None:
-                wanted = aim * loss.gap_scale(upper, best_values)
-                goal = wanted if last_stage else loss.objective_size(upper)
+                wanted = aim * loss.gap_scale(best.upper, best.values)
+                goal = wanted if last_stage else loss.objective_size(best.upper)
                 barrier.lower_gap(max(barrier.gap / _BARRIER_RATIO, _BARRIER_SHARE * goal))
             ratio = _ALPHA_RATIO if barrier is None else _BARRIER_RATIO
             lowered = max(stage.alpha / ratio, problem.alpha)
@@ -190,8 +181,7 @@ def _solve(
         if step.length == 0 or step.decrease < _ROUND_OFF * scale:
             n_stalled += stage.alpha == problem.alpha or step.length == 0
             stage_done = True
-    certificate = Certificate(upper, gap, gap <= tol, "newton", n_iter, kind="duality_gap")
-    return SoSSolution(best_factors, certificate, problem.alpha, dual=best_u)
+    return best.solution("newton", tol, n_iter, problem.alpha)
 
 
 def _aim(problem: SoSProblem, tol: float, objective: float, factors: list[FloatArray]) -> float:

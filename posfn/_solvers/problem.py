@@ -13,6 +13,13 @@ from posfn._solvers.losses import Loss
 from posfn._solvers.spectrum import EPS, dual_spectra
 
 
+def gap_over(scale: float, objective: float, lower_bound: float) -> float:
+    """Return the duality gap over its scale. It is never below its own round-off."""
+    if not np.isfinite(objective - lower_bound):
+        return np.inf
+    return max(abs(objective - lower_bound), EPS * abs(objective)) / scale
+
+
 @dataclass(frozen=True)
 class SoSProblem:
     """Minimise loss(M f) + sum_b <C_b, Q_b> + alpha * sum_b |Q_b|^2 over all Q_b >= 0.
@@ -42,6 +49,10 @@ class SoSProblem:
         """Return the S_b."""
         grams = np.stack([weighted_gram(self.features, row) for row in self.point_weights(u)])
         return grams if self.linear is None else grams - self.linear
+
+    def zero_factors(self) -> list[FloatArray]:
+        """Return the factors of Q = 0."""
+        return [np.zeros((self.features.shape[1], 0))] * self.n_blocks
 
     def values(self, factors: list[FloatArray]) -> FloatArray:
         """Return M f for Q_b = V_b V_b'."""
@@ -74,6 +85,12 @@ class SoSProblem:
             softness = (self.link * self.link).T @ softness
         sizes = squared_norms(self.features) ** 2
         return float(0.015 * np.max(softness.reshape(self.n_blocks, -1) @ sizes)) or 1.0
+
+    def relaxed(self, multiplier: float) -> "SoSProblem":
+        """Return the problem with the term multiplier * <T, Q> in place of its constraint."""
+        assert self.total is not None
+        linear = multiplier * self.total[0] + (0.0 if self.linear is None else self.linear)
+        return replace(self, linear=linear, total=None)
 
     def total_of(self, factors: list[FloatArray]) -> float:
         assert self.total is not None
@@ -135,11 +152,7 @@ class SoSProblem:
     def relative_gap(
         self, objective: float, lower_bound: float, values: FloatArray | None = None
     ) -> float:
-        """Return the duality gap over its scale. It is never below its own round-off."""
-        if not np.isfinite(objective - lower_bound):
-            return np.inf
-        gap = max(abs(objective - lower_bound), EPS * abs(objective))
-        return gap / self.gap_scale(objective, values)
+        return gap_over(self.gap_scale(objective, values), objective, lower_bound)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,10 @@ PATH_TOLERANCE = 1e-3  # ranking settings needs fewer digits than the final fit
 
 
 class Solver(ABC):
-    """A method, with what it can solve and how large."""
+    """A method, with what it can solve and how large.
+
+    The defaults describe one that works with the dual on the full cone.
+    """
 
     name: str
     cones: tuple[str, ...] = ("full",)
@@ -18,7 +21,7 @@ class Solver(ABC):
 
     def lacks(self, problem: SoSProblem, cone: Cone) -> str | None:
         """Return what the problem would need for this solver to take it, if anything."""
-        return None
+        return None if problem.loss.has_conjugate else "a built-in loss"
 
     def is_quick(self, problem: SoSProblem) -> bool:
         """Tell whether solver="auto" should prefer it to those after it."""

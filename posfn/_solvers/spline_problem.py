@@ -8,7 +8,7 @@ from scipy import sparse
 
 from posfn._base.typing import FloatArray
 from posfn._solvers.losses import Loss
-from posfn._solvers.spectrum import EPS
+from posfn._solvers.problem import gap_over
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,4 @@ class SplineProblem:
         return float(value - self.misfit.loss.conjugate(u) - pulled @ (pulled / (4 * self.alpha)))
 
     def relative_gap(self, objective: float, lower_bound: float) -> float:
-        if not np.isfinite(objective - lower_bound):
-            return np.inf
-        gap = max(abs(objective - lower_bound), EPS * abs(objective))
-        return gap / self.misfit.loss.gap_scale(objective)
+        return gap_over(self.misfit.loss.gap_scale(objective), objective, lower_bound)

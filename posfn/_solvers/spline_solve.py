@@ -6,12 +6,12 @@ import cvxpy as cp
 import numpy as np
 
 from posfn._base.typing import FloatArray
-from posfn._solvers.backend import run_cvxpy
+from posfn._solvers.backend import solve_cvxpy
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.interior import solve_interior
 from posfn._solvers.spline_problem import SplineProblem
 
-OWN_SOLVERS = ("auto", "newton")
+_OWN_SOLVERS = ("auto", "newton")
 
 
 def solve_spline(
@@ -24,7 +24,7 @@ def solve_spline(
     if not loss.has_conjugate:
         w, certificate = _solve_model(problem, solver.replace("auto", "clarabel"), tol, max_iter)
     else:
-        is_own = solver in OWN_SOLVERS
+        is_own = solver in _OWN_SOLVERS
         own = solve_interior(
             problem, tol=tol if is_own else tol / 100, max_iter=max_iter if is_own else None
         )
@@ -55,7 +55,7 @@ def _solve_model(
         region.rows @ points <= region.limits / unit,
     ]
     program = cp.Problem(cp.Minimize(objective), constraints)
-    certificate = run_cvxpy(program, solver, tol=tol / 100, max_iter=max_iter).certificate
+    certificate = solve_cvxpy(program, solver, tol=tol / 100, max_iter=max_iter)
     answer = region.repaired(unit * np.asarray(w.value))
     value = problem.objective(answer)
     return answer, replace(certificate, objective=value, converged=certificate.gap <= tol)

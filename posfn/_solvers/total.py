@@ -1,7 +1,6 @@
 """A constraint on the total, met by a search for its multiplier."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,17 +25,16 @@ def solve_with_total(
     """
     problem, constant = problem.without_constant()
     assert problem.total is not None
-    matrices, total = problem.total
+    total = problem.total[1]
     if total == 0:
-        zero = [np.zeros((problem.features.shape[1], 0))] * problem.n_blocks
+        zero = problem.zero_factors()
         exact = Certificate(problem.objective(zero), 0.0, True, name, 0, kind="duality_gap")
         return SoSSolution(zero, exact, problem.alpha).plus(constant)
-    base = 0.0 if problem.linear is None else problem.linear
     slope = 2 * problem.loss.size() / problem.loss.unit() ** 2 / float(problem.loss.weights.sum())
     multiplier, low, high, previous = 0.0, -np.inf, np.inf, None
     upper, lower, n_iter = np.inf, -np.inf, 0
     for _ in range(_MAX_ROUNDS):
-        relaxed = replace(problem, linear=base + multiplier * matrices, total=None)
+        relaxed = problem.relaxed(multiplier)
         solution = solve(relaxed, tol=tol / 10, max_iter=max_iter)
         assert solution.dual is not None
         n_iter += solution.certificate.n_iter
@@ -49,6 +47,7 @@ def solve_with_total(
         gap = problem.relative_gap(upper, lower, problem.values(factors))
         if gap <= tol or (max_iter is not None and n_iter >= max_iter):
             break
+        # A secant step, or bisection where that would leave the bracket.
         low, high = (multiplier, high) if excess > 0 else (low, multiplier)
         if previous is not None:
             drop = previous[1] - excess
