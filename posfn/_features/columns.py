@@ -15,6 +15,7 @@ from posfn._solvers.certificate import warn_caller
 UNSEEN = -1.0  #: the code of a label that `fit` never saw
 _EPOCH = np.datetime64(0, "s")
 _QUARTER_HOUR = np.timedelta64(15, "m")
+_UNEVEN_UNITS = ("Y", "M")
 
 
 @dataclass(frozen=True)
@@ -27,35 +28,44 @@ class Column:
     unit: str = "D"  #: times count these, dates from 1970
     zone: str | None = None  #: dates are read on this zone's clock
     period: float | None = None
+    is_blank: bool = False  #: it held only gaps in `fit`, so all that it holds later is a gap too
 
     def encode(self, raw: RawColumn, warns: Any = slice(None)) -> FloatArray:
-        if raw.is_missing.all():  # such a column has no kind of its own
+        """Return a float for each entry, with a warning of any new label in the rows `warns`."""
+        if self.is_blank or raw.is_missing.all():  # a column of gaps has no kind of its own
             return np.full(len(raw.values), np.nan)
         if self.kind == "labels":
             return self._codes(raw, warns)
-        values: Any
-        if self.kind == "numbers" and raw.holds == "labels":
-            values = as_numbers(raw)
-        else:
-            values = raw.values if raw.holds == self.kind else None
-        if values is None:
-            raise self._changed(raw, raw.holds)
-        if self.kind == "dates":
-            if (self.zone is None) != (raw.zone is None):
-                raise self._changed(raw, f"dates with{'' if raw.zone else 'out'} a time zone")
-            values = (_on_clock(raw, self.zone) if self.zone else values) - _EPOCH
-        if self.kind != "numbers":
-            return values / np.timedelta64(1, self.unit)  # type: ignore[call-overload]
-        if (infinite := np.isinf(values)).any():
-            raise ValueError(f"{raw.title} contains infinity, first in row {infinite.argmax()}.")
-        return values
+        return self._numbers(raw) if self.kind == "numbers" else self._times(raw)
 
     def decode(self, values: FloatArray) -> NDArray[Any]:
         """Return dates as times, to the millisecond, and anything else as it is."""
         if self.kind != "dates":
             return values
-        ticks = np.timedelta64(1, self.unit) / np.timedelta64(1, "ms")  # type: ignore[call-overload]
-        return (values * ticks).astype("M8[ms]")
+        return (values * (self._tick / np.timedelta64(1, "ms"))).astype("M8[ms]")
+
+    @property
+    def _tick(self) -> NDArray[Any]:
+        return _evened(np.array(1, f"m8[{self.unit}]"))
+
+    def _numbers(self, raw: RawColumn) -> FloatArray:
+        values = as_numbers(raw) if raw.holds == "labels" else raw.values
+        if values is None or raw.holds in ("dates", "durations"):
+            raise self._changed(raw, raw.holds)
+        if (infinite := np.isinf(values)).any():
+            raise ValueError(f"{raw.title} contains infinity, first in row {infinite.argmax()}.")
+        return values
+
+    def _times(self, raw: RawColumn) -> FloatArray:
+        if raw.holds != self.kind:
+            raise self._changed(raw, raw.holds)
+        spans = raw.values
+        if self.kind == "dates":
+            if (self.zone is None) != (raw.zone is None):
+                raise self._changed(raw, f"dates with{'' if raw.zone else 'out'} a time zone")
+            epoch = np.array(0, f"M8[{self.unit}]") if self.unit in _UNEVEN_UNITS else _EPOCH
+            spans = (_on_clock(raw, self.zone) if self.zone else raw.values) - epoch
+        return _evened(spans) / self._tick
 
     def _changed(self, raw: RawColumn, now: str) -> ValueError:
         then: str = self.kind
@@ -100,6 +110,11 @@ def as_numbers(raw: RawColumn) -> FloatArray | None:
         return np.where(raw.values == "", None, raw.values).astype(float)  # type: ignore[call-overload]
     except (TypeError, ValueError):
         return None
+
+
+def _evened(spans: NDArray[Any]) -> NDArray[Any]:
+    """Give months and years their mean length, or NumPy would not compare them with days."""
+    return spans.astype("m8[s]") if np.datetime_data(spans.dtype)[0] in _UNEVEN_UNITS else spans
 
 
 def _on_clock(raw: RawColumn, zone: str) -> NDArray[Any]:

@@ -69,9 +69,9 @@ def _read_column(column: RawColumn, period: float | None, *, is_named: bool) -> 
                 UserWarning,
             )
         return Column(column.name, "labels", labels)
-    if column.holds in ("labels", "numbers"):
-        return Column(column.name, "numbers", period=period)
-    return replace(_timed(column), period=period)
+    is_timed = column.holds in ("dates", "durations")
+    read = _timed(column) if is_timed else Column(column.name, "numbers")
+    return replace(read, period=period, is_blank=bool(column.is_missing.all()))
 
 
 def _check_periodic(column: RawColumn, *, is_named: bool) -> None:
@@ -118,7 +118,8 @@ def _are_identifiers(n_labels: int, n_rows: int) -> bool:
 
 def _is_category(column: RawColumn) -> bool:
     """Tell whether text is labels. If it spells numbers, warn; if it would mislead, raise."""
-    present = column.values[~column.is_missing]
+    if not len(present := column.values[~column.is_missing]):
+        return False
     distinct = [str(label) for label in dict.fromkeys(present.tolist())]
     way_out = "If it does hold labels, name it in categorical_features."
     if as_numbers(column) is not None:

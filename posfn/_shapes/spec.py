@@ -49,9 +49,8 @@ def read_shapes(
     trends = _signs("monotonic_cst", monotonic_cst, columns)
     curvatures = _signs("curvature_cst", curvature_cst, columns)
     check_number("upper_bound", upper, also=(None,))
-    ceiling = None if upper is None else upper - lower - _ROUNDING * max(abs(upper), abs(lower))
-    if ceiling is not None and ceiling <= 0:
-        raise ValueError(f"upper_bound must be above lower_bound, {lower:g}; got {upper:g}.")
+    # In single precision, the ceiling would round by far more than its margin.
+    ceiling = None if upper is None else _ceiling(lower, float(upper))
     if len(curvatures) > 1:
         names = [columns.each[position].name for position in curvatures]
         raise ValueError(f"curvature_cst takes one column; got {names}.")
@@ -63,7 +62,14 @@ def read_shapes(
     if not (trends or curvatures or upper is not None):
         return None
     curved, curvature = next(iter(curvatures.items()), (None, 0))
-    return Shapes(trends, curved, curvature, ceiling and float(ceiling))
+    return Shapes(trends, curved, curvature, ceiling)
+
+
+def _ceiling(lower: float, upper: float) -> float:
+    ceiling = upper - lower - _ROUNDING * max(abs(upper), abs(lower))
+    if ceiling <= 0:
+        raise ValueError(f"upper_bound must be above lower_bound, {lower:g}; got {upper:g}.")
+    return ceiling
 
 
 def check_shaped_settings(settings: Settings, conflicts: dict[str, bool]) -> None:

@@ -61,6 +61,12 @@ def test_monotone_and_bounded_under_every_loss(seed):
     assert_shapes(model, X, top or (1.0 if model.loss == "binomial" else np.inf))
 
 
+def test_an_upper_bound_in_single_precision_holds():
+    x, top = np.linspace(0, 1, 40)[:, None], np.float32(2.3)
+    model = SoSRegressor(lower_bound=0.3, upper_bound=top, monotonic_cst=[1], tol=1e-10)
+    assert float(top) - 1e-8 < model.fit(x, 1 + 3 * x[:, 0]).predict(2 * x).max() <= float(top)
+
+
 @pytest.mark.parametrize("trend", [-1, 0, 1])
 @pytest.mark.parametrize("curvature", [-1, 1])
 @pytest.mark.parametrize("n_columns", [1, 3])

@@ -118,6 +118,23 @@ def test_a_kernel_object_keeps_the_unit_of_its_dates():
     assert model.score(days, SEASON) > 0.9
 
 
+@pytest.mark.parametrize("kind", ["M8[M]", "M8[Y]", "m8[M]"])
+def test_months_and_years_are_counted(kind):
+    counts, y = np.arange(30)[:, None], 2 + np.sin(np.arange(30) / 5)
+    model = SoSRegressor(RBF(6.0), alpha=0.1)
+    expected = model.fit(counts, y).predict(counts)
+    assert_allclose(model.fit(counts.astype(kind), y).predict(counts.astype(kind)), expected)
+    assert SoSRegressor().fit(counts.astype(kind), y).score(counts.astype(kind), y) > 0.99
+
+
+@pytest.mark.parametrize("curvature", [None, {"note": 1}])
+def test_a_column_that_was_empty_in_fit_is_ignored_whatever_it_holds_later(curvature):
+    table = TABLE[["rooms", "sale"]][:40].assign(note=None)
+    model = SoSRegressor(curvature_cst=curvature).fit(table, Y[:40])
+    for later in ("late", 5.0, pd.Timestamp("2020-01-01", tz="UTC")):
+        assert_array_equal(model.predict(table.assign(note=later)), model.predict(table))
+
+
 def test_gaps_that_fit_never_saw_get_a_middling_answer():
     rows = TABLE.iloc[:20].assign(day=pd.NaT, rooms=None)
     assert_allclose(fitted().predict(rows), TRUTH[:20] - (SHOP * (SEASON - 1))[:20], atol=0.8)
