@@ -41,9 +41,8 @@ class Outline:
             x = X[:, shapes.curved]
             span = (float(np.fmin.reduce(x)), float(np.fmax.reduce(x)))
         # Few landmarks ask for a small model.
-        count = (
-            _ROWS if isinstance(n_components, str | None) else int(np.clip(n_components, 8, _ROWS))
-        )
+        most = _ROWS if isinstance(n_components, str | None) else n_components
+        count = int(np.clip(most, 8, _ROWS))
         return cls(X[even_rows(X, sample.y[sample.rows], count)], shapes, span)
 
     def shape_of(self, position: int, column: Column) -> str:
@@ -54,7 +53,7 @@ class Outline:
         if position == shapes.curved and shapes.curvature > 0:
             words.append("convex")
         elif position == shapes.curved:
-            low, high = (_plain(column, end) for end in self.span)
+            low, high = (_as_text(column, end) for end in self.span)
             where = {0: f"from {low} to {high}", 1: f"from {low} up", -1: f"up to {high}"}
             words.append(f"concave {where[trend]}")
         return ", ".join(words) or "free"
@@ -108,7 +107,7 @@ def _kind(column: Column) -> str:
     return f"periodic, period {column.period:g}" if column.period else _KINDS[column.kind]
 
 
-def _plain(column: Column, value: float) -> str:
+def _as_text(column: Column, value: float) -> str:
     if column.kind == "dates":
         return str(np.datetime_as_string(column.decode(np.array([value])), unit="auto")[0])
     return f"{value:g}"

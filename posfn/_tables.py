@@ -1,4 +1,4 @@
-"""How the two regressors read their tables and targets."""
+"""How the regressors read their tables and targets."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,7 +33,7 @@ class TableEstimator(KernelEstimator):
     # A model that the first release stored has none of these.
     _outline: Outline | None = None
     _target_name: str | None = None
-    _top = np.inf  #: the upper bound
+    _upper_bound = np.inf
 
     @property
     def _may_have_shape(self) -> bool:
@@ -103,7 +103,7 @@ class TableEstimator(KernelEstimator):
         self, task: str, function: SoSFunction, predict: Callable[[FloatArray], FloatArray]
     ) -> Summary:
         outline = self._outline or Outline(function.landmarks)
-        top = f" and at most {self._top:g}" if self._top < np.inf else ""
+        top = f" and at most {self._upper_bound:g}" if self._upper_bound < np.inf else ""
         heading = [
             f"{type(self).__name__}: {task}, at least {function.offset:g}{top}",
             f"Kernel {self.kernel_}, alpha {self.alpha_:.3g}",

@@ -39,5 +39,6 @@ def check_feature_size(n_rows: int, size: int) -> None:
 
 
 def blank_features(n_rows: int, size: int) -> FloatArray:
+    """Return ones to overwrite, so that an intercept is already in place."""
     check_feature_size(n_rows, size)
     return np.ones((n_rows, size))

@@ -1,4 +1,8 @@
-"""The blocks of the additive kernel, and the inputs of the joint ones, before any learning."""
+"""The blocks of the additive kernel, and the inputs of the joint ones, before any learning.
+
+A column's trend or cycle has a smooth block of features and a rough one. Its labels, or its gaps,
+have one block of indicators. The joint kernels are the broad and the local one, on all columns.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +22,7 @@ _KNOT_SPACINGS = 2.5  # in the length scale of a rough block
 _MARGIN = 3.0  # of the grid beyond the data, within which the rough block fades
 _SETTLING = 0.1  # how far beyond the data the smooth block still moves
 _CODE_SIZE = 16  # more levels than this get random codes, which are nearly as far apart
-_RARE = 3
+_RARE = 3  # rows: the joint kernels keep a label with about so few near the mean
 _CALENDAR = ((365.2425, 1.25, 96), (7.0, 2.0, 7), (1.0, 2.0, 24))  # days, cycles needed, knots
 
 
@@ -52,9 +56,9 @@ def find_aspects(columns: Columns, X: FloatArray, y: FloatArray) -> list[Aspect]
     return aspects
 
 
-def label_ranks(blank: Levels, x: FloatArray, y: FloatArray) -> IntArray:
+def label_ranks(blank: Levels, x: FloatArray, y: FloatArray) -> FloatArray:
     """Return a number for each row's label, which does not depend on the labels' names."""
-    codes, ranks = blank.positions(x), np.zeros(len(blank.table), np.intp)
+    codes, ranks = blank.positions(x), np.zeros(len(blank.table))
     order = _label_order(codes, y, len(ranks))
     ranks[order] = np.arange(len(order))
     return ranks[codes]

@@ -45,13 +45,14 @@ def find_directions(
 
     The fit has a coefficient near 1. The components are `reach` times as large as in the kernel,
     so with the fit's norm as their reach, one penalty shrinks them all as the kernel's norm would.
+    `extra` holds the thin features' weights for a function that comes before the components.
     """
     room = pilot.thin.shape[1] + _BENDS + 2 if count is None else max(count, 2)
     n_bends = min(_BENDS, (room - 2) // 2)
     others = reach * _COMPONENT_SHARE * pilot.components
-    others = (others if extra is None else np.column_stack([extra, others]))[
-        :, : room - 2 - n_bends
-    ]
+    if extra is not None:
+        others = np.column_stack([extra, others])
+    others = others[:, : room - 2 - n_bends]
     weights = np.column_stack([np.zeros(len(others)), others])
     linear = pilot.thin @ weights
     offsets = -linear.mean(axis=0)

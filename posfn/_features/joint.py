@@ -14,8 +14,8 @@ from posfn._base.typing import FloatArray, IntArray
 _CHUNK_ENTRIES = 2**17  # so that the passes over a chunk stay in cache
 _FAR = 40.0  # beyond this the kernel is negligible, and denormal numbers would be slow
 _JITTER = 1e-5  # single precision resolves no more of a Gram matrix
-_EXPLAINED = 1e-4
-_AXIS_ROWS = 100
+_EXPLAINED = 1e-4  # of the variance: a row with less than this left needs no landmark
+_AXIS_ROWS = 100  # that find a group's principal axis
 _ROUNDS = 6  # of the search for landmarks
 
 
@@ -121,10 +121,8 @@ def neighbourhoods(U: FloatArray, size: int) -> list[IntArray]:
         some = points[:: len(rows) // _AXIS_ROWS + 1]
         some = some - some.sum(axis=0) / len(some)
         scatter = some.T @ some
-        axis = scatter @ (scatter @ (some[len(some) // 3] + 1e-6))
-        order, half = (
-            np.argsort(points @ axis, kind="stable"),
-            size * ((len(rows) // size + 1) // 2),
-        )
+        axis = scatter @ (scatter @ (some[len(some) // 3] + 1e-6))  # two power iterations
+        order = np.argsort(points @ axis, kind="stable")
+        half = size * ((len(rows) // size + 1) // 2)
         pending += [rows[order[half:]], rows[order[:half]]]
     return groups

@@ -13,7 +13,7 @@ import numpy as np
 from posfn._base.linalg import whitener
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.coordinates import evaluate
-from posfn._features.doubt import Doubt, Neighbours
+from posfn._features.fit_variance import FitVariance, Neighbours
 from posfn._features.joint import fitting_count, neighbourhoods
 from posfn._features.process import Process
 from posfn._features.roots import Roots
@@ -31,6 +31,7 @@ _BIAS = 0.6
 
 
 def takes_local(n_rows: int) -> bool:
+    """Tell whether the exact rows are enough of these for a local kernel to help."""
     return n_rows <= _LOCAL_SHARE * EXACT_ROWS
 
 
@@ -149,7 +150,9 @@ class Pilot:
             residuals = self._noise * coefficients
         return Fit(weights, coefficients, values, float(norm), residuals)
 
-    def doubt(self, fit: Fit, extra: FloatArray | None = None) -> tuple[Doubt, FloatArray]:
+    def variance_of(
+        self, fit: Fit, extra: FloatArray | None = None
+    ) -> tuple[FitVariance, FloatArray]:
         """Return the fit's variance, and about its value on each row had that been left out.
 
         `extra` are further features that were fitted, with weights of unit variance.
@@ -163,7 +166,7 @@ class Pilot:
                 self.terms.inputs, self.local, self._points, self._noise, excess
             )
         left_out = errors.left_out(fit.values, fit.residuals)
-        return Doubt(factor.astype(np.float32), neighbours), left_out
+        return FitVariance(factor.astype(np.float32), neighbours), left_out
 
     @cached_property
     def components(self) -> FloatArray:

@@ -76,7 +76,7 @@ class TableKernel(Kernel):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TableKernel):
             return False
-        return self.columns == other.columns and _plain(self.terms) == _plain(other.terms)
+        return self.columns == other.columns and _as_lists(self.terms) == _as_lists(other.terms)
 
     def __repr__(self) -> str:
         used = {coordinate.column for coordinate in self.terms.inputs}
@@ -88,11 +88,13 @@ def on_codes(kernel: Kernel) -> Kernel:
     return TableKernel(kernel.terms) if isinstance(kernel, TableKernel) else kernel
 
 
-def _plain(part: Any) -> Any:
+def _as_lists(part: Any) -> Any:
     """Return nested lists, which compare as arrays do not."""
     if is_dataclass(part):
         part = tuple(getattr(part, field.name) for field in fields(part))
-    return [_plain(each) for each in part] if isinstance(part, tuple) else np.asarray(part).tolist()
+    if isinstance(part, tuple):
+        return [_as_lists(each) for each in part]
+    return np.asarray(part).tolist()
 
 
 @dataclass(frozen=True, eq=False)

@@ -160,7 +160,7 @@ class SoSQuantileRegressor(TableEstimator):
         solution = solve_unfenced(model, task)
         self._record(settings, tuned, solution.certificate)
         self._calibrate(sample, task, tuned, shapes)
-        self._top = np.inf if self.upper_bound is None else float(self.upper_bound)
+        self._upper_bound = np.inf if self.upper_bound is None else float(self.upper_bound)
         self._outline = Outline.of(sample, shapes, self.n_components)
         self._features, self._factors = model.features, solution.factors
         self.quantiles_ = levels
@@ -244,7 +244,7 @@ class SoSQuantileRegressor(TableEstimator):
             margin = margin * self._scatter(points, quantiles.mean(axis=1) - floor)
         middle = (quantiles[:, low] + quantiles[:, high]) / 2
         lower = np.minimum(quantiles[:, low] - margin, middle)
-        upper = np.minimum(np.maximum(quantiles[:, high] + margin, middle), self._top)
+        upper = np.minimum(np.maximum(quantiles[:, high] + margin, middle), self._upper_bound)
         return np.column_stack([np.where(lower > floor + self._near_floor, lower, floor), upper])
 
     def summary(self) -> str:

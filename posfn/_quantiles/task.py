@@ -12,7 +12,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import Features
 from posfn._features.landmarks import Budget
 from posfn._regression.fence import Fenced
-from posfn._regression.noise import local_medians
+from posfn._regression.medians import local_medians
 from posfn._regression.tasks import Regression, density_at_fit
 from posfn._solvers.losses import PinballLoss, pinball
 from posfn._solvers.problem import SoSProblem
@@ -30,6 +30,8 @@ def stack_levels(basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
 
 @dataclass(frozen=True, kw_only=True)
 class QuantileTask(Regression):
+    """The pinball loss of every level. Each block is the gap above the level below."""
+
     levels: FloatArray
 
     def loss(self, rows: IntArray) -> PinballLoss:

@@ -8,7 +8,7 @@ import numpy as np
 
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
-from posfn._features.doubt import Doubt
+from posfn._features.fit_variance import FitVariance
 from posfn._features.process import Errors, Process
 from posfn._fitting import Model
 from posfn._regression.tasks import Regression
@@ -35,11 +35,11 @@ class RootVariance:
     """The variance of f = g², where g is normal and linear in some features."""
 
     features: Callable[[FloatArray], FloatArray]
-    doubt: Doubt
-    unit: float  #: of f, in which `doubt` measures g
+    fit_variance: FitVariance
+    unit: float  #: of f, in which `fit_variance` measures g
 
     def __call__(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
-        variance = self.unit * self.doubt(self.features(X), X)
+        variance = self.unit * self.fit_variance(self.features(X), X)
         return variance * (4 * fitted + 2 * variance)
 
 
@@ -49,11 +49,11 @@ class SplineVariance:
 
     features: ShapeFeatures
     factor: FloatArray
-    doubt: Doubt
+    fit_variance: FitVariance
 
     def __call__(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
         features, coordinates = self.features, self.features.coordinates(X)
-        variance = self.doubt(features.at(coordinates) ** 2, X)
+        variance = self.fit_variance(features.at(coordinates) ** 2, X)
         for axis, source in enumerate(features.sources):
             if isinstance(source, Index):
                 step = np.zeros_like(coordinates)
@@ -122,7 +122,7 @@ def _through_splines(model: ShapedModel, factor: FloatArray, some: _Subsample) -
     errors = some.errors(model.design[some.positions] @ root)
     axis, covered = model.features.axes[0], np.sqrt(part * some.share) * root @ errors.factor
     ramps = axis.outward_slopes(covered.reshape(axis.size, -1)).reshape(-1, len(root))
-    variance = SplineVariance(model.features, factor, Doubt(np.vstack([covered, ramps])))
+    variance = SplineVariance(model.features, factor, FitVariance(np.vstack([covered, ramps])))
     return Linearised(variance, some.rows, some.left_out(errors))
 
 
@@ -135,8 +135,9 @@ def _through_landmarks(model: Model, factor: FloatArray, some: _Subsample) -> Li
     deviation = 1 / np.sqrt((curvature + 2 * some.task.trace_penalty) * some.share / _LOOSENING)
     slopes = 2 * np.sqrt(some.fitted + _LEAST_VALUE * unit)
     errors = some.errors(model.basis[some.positions] * (deviation * slopes)[:, None])
-    doubt = Doubt((deviation * np.sqrt(some.share / unit) * errors.factor).astype(np.float32))
-    return Linearised(RootVariance(model.features, doubt, unit), some.rows, some.left_out(errors))
+    spread = (deviation * np.sqrt(some.share / unit) * errors.factor).astype(np.float32)
+    variance = RootVariance(model.features, FitVariance(spread), unit)
+    return Linearised(variance, some.rows, some.left_out(errors))
 
 
 def _through_pilot(model: Model, task: Regression, factor: FloatArray) -> Linearised:
@@ -144,7 +145,7 @@ def _through_pilot(model: Model, task: Regression, factor: FloatArray) -> Linear
     assert model.tuned.pilot is not None
     assert model.tuned.features is not None
     (pilot, fit), features = model.tuned.pilot, model.tuned.features
-    doubt, first = pilot.doubt(fit)
+    fit_variance, first = pilot.variance_of(fit)
     roots, first = pilot.exact.head(SCATTER_ROWS), first[:SCATTER_ROWS]
     basis = features.with_first(model.basis[np.searchsorted(model.rows, roots.rows)], first)
     left_out = squared_norms(basis @ factor)
@@ -153,5 +154,5 @@ def _through_pilot(model: Model, task: Regression, factor: FloatArray) -> Linear
     seen = roots.weights @ (4 * left_out / unit * (roots.values - pilot.level - first) ** 2)
     excess = np.clip(roots.weights @ (residuals / unit) ** 2 / (seen or 1.0), 1.0, _MOST_EXCESS)
     return Linearised(
-        RootVariance(pilot.thin_features, doubt, unit * float(excess)), roots.rows, left_out
+        RootVariance(pilot.thin_features, fit_variance, unit * float(excess)), roots.rows, left_out
     )

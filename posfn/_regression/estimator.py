@@ -278,7 +278,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         if isinstance(model, Model) and solution.coefficients is not None:
             self.dual_coef_ = np.zeros(len(sample.X))
             self.dual_coef_[model.atoms] = solution.coefficients[0]
-        self._top = np.inf if top is None else float(top)
+        self._upper_bound = np.inf if top is None else float(top)
         self._outline = Outline.of(sample, shapes, self.n_components)
         self._loss_name = _name_of_loss(self.loss)
         with tuned_threads(model.basis.size):
@@ -307,6 +307,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     def _measure_errors(
         self, model: Model | ShapedModel, task: Regression | Fenced, sample: Sample, tuned: Tuned
     ) -> None:
+        """Keep what standard errors and intervals need."""
         task = task.inner if isinstance(task, Fenced) else task
         factor = self.function_.factor
         linear = linearise(model, task, factor, sample.X)
@@ -326,7 +327,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             rows,
             fitted,
             left_out,
-            (task.bound, self._top),
+            (task.bound, self._upper_bound),
             weighs_rows=task.weighs_rows,
             n_components=self.n_components,
         )

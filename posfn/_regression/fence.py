@@ -9,7 +9,7 @@ import numpy as np
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import Features
 from posfn._fitting import Model
-from posfn._regression.noise import LocalMedians
+from posfn._regression.medians import LocalMedians
 from posfn._regression.tasks import Regression
 from posfn._shapes.model import ShapedModel
 from posfn._solvers.problem import SoSProblem, SoSSolution
@@ -33,7 +33,7 @@ class Fenced(Task):
     high: float
     reach: float  #: of the fence, beyond `low` and `high`
     delta: float  #: the loss is linear in residuals beyond this
-    is_constant: bool
+    is_constant: bool  #: every target is the same
 
     has_exact_noise: ClassVar[bool] = False
 
@@ -53,6 +53,7 @@ class Fenced(Task):
 
     @cached_property
     def inner(self) -> Regression:
+        """The task with its targets pulled in."""
         targets = np.clip(self.exact.targets, self.low - self.reach, self.high + self.reach)
         return replace(self.exact, targets=targets)
 

@@ -36,7 +36,7 @@ class Intervals:
     scatter: Scatter
     scores: NDArray[np.float32]  #: at `_logits(n_rows)`
     n_rows: int
-    limits: tuple[float, float]  #: each bound that no target passed
+    bounds: tuple[float, float]  #: infinite where a target passed the model's own
 
     def __call__(
         self, X: FloatArray, fitted: FloatArray, offset: float, coverage: float
@@ -45,7 +45,7 @@ class Intervals:
         tails = logit([(1 - coverage) / 2, (1 + coverage) / 2])
         scores = np.interp(tails, _logits(self.n_rows), self.scores)
         ends = np.outer(self.scatter(X, fitted), scores)
-        return np.clip(offset + fitted[:, None] + ends, *self.limits)
+        return np.clip(offset + fitted[:, None] + ends, *self.bounds)
 
 
 def _logits(n_rows: int) -> FloatArray:

@@ -9,7 +9,7 @@ from posfn._base.typing import FloatArray
 from posfn._base.validation import check_number
 from posfn._features.landmarks import Budget
 from posfn._regression.fence import Fenced
-from posfn._regression.noise import local_medians
+from posfn._regression.medians import local_medians
 from posfn._regression.tasks import (
     AbsoluteRegression,
     BinomialRegression,

@@ -20,7 +20,7 @@ from posfn._features.roots import Roots, capped, find_roots
 from posfn._features.schema import check_table_size
 from posfn._features.table import TableKernel
 from posfn._shapes.axis import Axis, fit_axis
-from posfn._shapes.features import Plain, ShapeFeatures, Source
+from posfn._shapes.features import PlainColumn, ShapeFeatures, Source
 from posfn._shapes.index import IndexFit
 from posfn._shapes.logits import working_logits
 from posfn._shapes.model import ShapedModel
@@ -94,7 +94,7 @@ def _check_size(sample: Sample, levels: FloatArray | None) -> None:
     check_feature_size(len(sample.rows), _MOST_PIECES + 5)
 
 
-def _own_column(sample: Sample, shapes: Shapes) -> tuple[Plain | None, bool]:
+def _own_column(sample: Sample, shapes: Shapes) -> tuple[PlainColumn | None, bool]:
     """Return the column that has an axis of its own, and whether anything else varies."""
     assert sample.columns is not None
     X = sample.X[sample.rows]
@@ -109,7 +109,7 @@ def _own_column(sample: Sample, shapes: Shapes) -> tuple[Plain | None, bool]:
         return None, True
     present = X[~gaps[:, position], position]
     is_alone = set(varying) <= {position} and len(present) in (0, len(X))
-    return Plain(position, float(np.median(present)) if len(present) else 0.0), not is_alone
+    return PlainColumn(position, float(np.median(present)) if len(present) else 0.0), not is_alone
 
 
 def _roots(table: TablePlan, sample: Sample, shapes: Shapes, seed: int) -> Roots:
@@ -151,7 +151,7 @@ def _lone_column_pieces(n_rows: int, levels: FloatArray | None) -> int:
 
 
 def _column_part(
-    column: Plain, X: FloatArray, n_pieces: int, shapes: Shapes, kernel: Kernel
+    column: PlainColumn, X: FloatArray, n_pieces: int, shapes: Shapes, kernel: Kernel
 ) -> _Part:
     values, trend = column(X), shapes.trends.get(column.position, 0)
     axis = fit_axis(values, n_pieces, trend, shapes.curvature, straighten=True)

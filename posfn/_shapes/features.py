@@ -22,7 +22,7 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class Plain:
+class PlainColumn:
     """A column as it is."""
 
     position: int

@@ -1,4 +1,8 @@
-"""Fit monotone terms beside free features: each column's own, then products that gain."""
+"""Fit monotone terms beside free features: each column's own, then products that gain.
+
+The weights come in blocks, each with a prior variance that the evidence sets. A term's weight may
+not be negative, which keeps the sum monotone. A free feature does not read a shaped column.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,7 +20,8 @@ from posfn._tuning.evidence import gram_with, update_variances
 
 # These were chosen on seven real tables; the error is flat around each.
 _COARSE, _FINE, _ALL_FINE = (1, 3), 10, 280  # steps of a shaped column, and of all of them
-_FREE, _ALL_FREE, _FREE_OUTPUTS = 8, 400, 8
+_FREE, _ALL_FREE = 8, 400  # likewise of the free columns
+_FREE_OUTPUTS = 8  # of a free column's coordinate, such as its labels' code, that get steps
 _ROUNDS, _FRESH, _LEAST_SCORE = 6, 80, 2.25  # products that a round adds, and their z-score
 _FIRST_VARIANCE, _FIRST_NOISE = 0.02, 0.2
 
@@ -48,6 +53,7 @@ class Growth:
 
     @property
     def tamed(self) -> FloatArray:
+        """The target, with outliers pulled in if the fit is robust and has been solved."""
         is_tamed = self.is_robust and self.weights.any()
         return pulled_in(self.target, self.fitted) if is_tamed else self.target
 
@@ -173,6 +179,7 @@ def find_steps(
 
 
 def _single(positions: IntArray) -> IntArray:
+    """Return the factors of terms that are one step each."""
     return np.column_stack([positions, np.full((len(positions), DEPTH - 1), -1)])
 
 

@@ -12,7 +12,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._features.basis import Features
 from posfn._features.blocks import Aspect, find_aspects
 from posfn._features.columns import Columns
-from posfn._features.doubt import Doubt
+from posfn._features.fit_variance import FitVariance
 from posfn._features.landmarks import fit_features
 from posfn._features.pilot import Fit, Pilot
 from posfn._features.process import Process
@@ -48,8 +48,8 @@ class Index:
     free_weights: FloatArray
     terms: Terms
     weights: FloatArray
-    thin: Callable[[FloatArray], FloatArray]  #: the features of h that `doubt` is about
-    doubt: Doubt
+    thin: Callable[[FloatArray], FloatArray]  #: the features of h that `fit_variance` is about
+    fit_variance: FitVariance
 
     def __call__(self, X: FloatArray) -> FloatArray:
         values = self.free(self.frozen(X)) @ self.free_weights
@@ -64,7 +64,7 @@ class Index:
 
     def variance(self, X: FloatArray) -> FloatArray:
         frozen = self.frozen(X)
-        return self.doubt(np.hstack([self.thin(frozen), self.terms(X)]), frozen)
+        return self.fit_variance(np.hstack([self.thin(frozen), self.terms(X)]), frozen)
 
 
 class IndexFit:
@@ -174,9 +174,11 @@ class IndexFit:
         """Return the index and its left-out values, under a table kernel."""
         terms, weights = self._unit_terms()
         fit, extra = self._pilot_fit(self._growth, None), terms.on(self._growth.table)
-        doubt, left_out = pilot.doubt(fit, extra)
+        fit_variance, left_out = pilot.variance_of(fit, extra)
         free = pilot.features(fit, np.empty((len(fit.weights), 0)), np.empty(0))
-        index = Index(self._frozen, free, np.ones(1), terms, weights, pilot.thin_features, doubt)
+        index = Index(
+            self._frozen, free, np.ones(1), terms, weights, pilot.thin_features, fit_variance
+        )
         return index, left_out + extra @ weights
 
     def _through_landmarks(self) -> tuple[Index, FloatArray]:
@@ -189,9 +191,11 @@ class IndexFit:
         noise, residuals = growth.noise / growth.variances[0], growth.tamed - growth.fitted
         errors = Process(thin, spread**2 * noise / self.roots.weights).errors(spread * residuals)
         scales = np.r_[units * deviations, np.ones(len(weights))]
-        doubt = Doubt((scales[:, None] * errors.factor).astype(np.float32))
+        fit_variance = FitVariance((scales[:, None] * errors.factor).astype(np.float32))
         free_weights = units * growth.weights[own]
-        index = Index(self._frozen, self._free, free_weights, terms, weights, self._free, doubt)
+        index = Index(
+            self._frozen, self._free, free_weights, terms, weights, self._free, fit_variance
+        )
         return index, spread * errors.left_out(growth.fitted, residuals) - self._curved_part(growth)
 
     def refitted(self, train: IntArray) -> FloatArray:

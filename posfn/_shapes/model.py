@@ -14,7 +14,7 @@ from posfn._tuning.task import Settings
 
 
 class ValueTask(Protocol):
-    """A task whose loss is a function of the fit's values."""
+    """A task whose loss is a function of the fit's values. `Regression` explains each member."""
 
     has_exact_noise: ClassVar[bool]
 

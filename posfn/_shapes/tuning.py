@@ -22,7 +22,7 @@ from posfn._tuning.task import Plan, Sample, Settings
 
 # Of the likeliest alpha, in order of preference. Another must win by this many standard errors.
 _MULTIPLES, _MARGIN = (1.0, 20.0, 0.05), 1.5
-_ROWS = 4_000
+_ROWS = 4_000  # on which alpha is tuned
 _RIDGES = np.logspace(-11, 1.5, 51)  # of the largest eigenvalue that is penalised
 _FREE = 2  # the level and the slope, whose evidence is left out as in REML
 _CAUTION = 0.05  # where a few rows cannot tell, the smoother fit wins

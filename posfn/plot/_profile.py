@@ -141,7 +141,9 @@ class Profile:
         values = self.predict(grid)
         if not self.has_levels:
             reach = ndtri((1 + coverage) / 2) * self.model._std_at(grid, values)
-            ends = np.clip([values - reach, values + reach], self._function.offset, self.model._top)
+            ends = np.clip(
+                [values - reach, values + reach], self._function.offset, self.model._upper_bound
+            )
             return {f"{100 * coverage:g}% band of the fit": ends}, {"fit": values}
         names = [f"{100 * level:g}%" for level in self.model.quantiles_]
         count, has_middle = divmod(len(names), 2)

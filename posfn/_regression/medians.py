@@ -26,6 +26,7 @@ class LocalMedians:
 
 
 def local_medians(sample: Sample, seed: int) -> LocalMedians:
+    """Return the median of each row's neighbours, without the row itself."""
     assert sample.y is not None
     rows = sample.rows
     kept = rows[np.sort(np.random.default_rng(seed).permutation(len(rows))[:_NOISE_ROWS])]

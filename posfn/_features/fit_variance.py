@@ -39,10 +39,10 @@ class Neighbours:
 
 
 @dataclass(frozen=True, eq=False)
-class Doubt:
-    """The covariance of a fit's weights, and what a local kernel adds."""
+class FitVariance:
+    """A factor of the covariance of a fit's weights, and what a local kernel adds."""
 
-    factor: NDArray[Any]  #: in single precision, which halves a stored model
+    factor: NDArray[Any]  #: if large, in single precision, which halves a stored model
     neighbours: Neighbours | None = None
 
     def __call__(self, basis: FloatArray, X: FloatArray) -> FloatArray:
