@@ -45,7 +45,7 @@ class SoSFunction:
     (array([9.]), array([[6.]]))
     """
 
-    _columns: Columns | None = None  # format 1 has none, and takes numbers alone
+    _columns: Columns | None = None  # the first release's pickles have none, and take numbers
 
     def __init__(
         self,

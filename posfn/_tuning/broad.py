@@ -1,4 +1,8 @@
-"""Learn the additive kernel's amplitudes and the broad kernel's scales, on a linear model."""
+"""Learn the additive kernel's amplitudes and the broad kernel's scales, on a linear model.
+
+The additive kernel is a sum of blocks of features, each of one column. The broad one is a smooth
+kernel on all the columns. W holds its inputs, U the same times their scales, and Z the landmarks'.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +12,13 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._features.blocks import Aspect
 from posfn._features.coordinates import Coordinate, Levels, evaluate
 from posfn._features.joint import Joint, landmark_count
-from posfn._tuning.evidence import SignDescent, gram_with, joint_gradient, update_variances
+from posfn._tuning.evidence import (
+    Posterior,
+    SignDescent,
+    gram_with,
+    joint_gradient,
+    update_variances,
+)
 
 # These were chosen on 21 real tables and seven small sets; the error is flat around each.
 _ROWS, _STEPS, _RIVAL_FEATURES = 3_000, 12, 300
@@ -41,15 +51,15 @@ class Inputs:
 
 
 def fit_additive(
-    aspects: list[Aspect], X: FloatArray, target: FloatArray, roots: FloatArray, dtype: type
+    aspects: list[Aspect], X: FloatArray, target: FloatArray, root_weights: FloatArray, dtype: type
 ) -> Additive:
-    """Return the model with its faint features dropped. `roots` are those of the weights."""
+    """Return the model with its faint features dropped."""
     blocks = tuple(block for aspect in aspects for block in aspect.blocks)
     widths = [block.table.shape[1] for block in blocks]
     owners = np.repeat(np.arange(len(blocks) + 1), [*widths, 1])
     features: FloatArray = np.column_stack([evaluate(blocks, X), np.ones(len(X))]).astype(dtype)
-    features *= roots[:, None].astype(dtype)
-    gram = gram_with(features, roots * target)
+    features *= root_weights[:, None].astype(dtype)
+    gram = gram_with(features, root_weights * target)
     fit = update_variances(gram, len(X), owners, np.full(len(blocks) + 1, 0.1), 0.3, steps=6)
     variances = np.maximum(fit.variances, _REVIVED)
     strengths = np.diag(gram)[:-1] * variances[owners] / fit.noise
@@ -96,7 +106,7 @@ def learn_broad(
     inputs: Inputs,
     W: FloatArray,
     target: FloatArray,
-    roots: FloatArray,
+    root_weights: FloatArray,
     rng: np.random.Generator,
 ) -> tuple[Joint, FloatArray, float]:
     """Return the broad kernel, the blocks' variances and the noise, from the first rows.
@@ -104,13 +114,15 @@ def learn_broad(
     The kernel is replaced by its projection on a few landmarks, so a step is linear in the rows.
     """
     rows, dtype = slice(_ROWS), additive.features.dtype
-    W, roots, features = W[rows], roots[rows, None].astype(dtype), additive.features[rows]
+    W, features = W[rows], additive.features[rows]
+    root_weights = root_weights[rows, None].astype(dtype)
     # Only the strongest additive features compete with the kernel. The rest keep their fit.
     held = np.argsort(-additive.strengths)[_RIVAL_FEATURES:]
-    target = (roots[:, 0] * target[rows] - features[:, held] @ additive.mean[held]).astype(dtype)
+    held_fit = features[:, held] @ additive.mean[held]
+    target = (root_weights[:, 0] * target[rows] - held_fit).astype(dtype)
     features, owners = np.delete(features, held, axis=1), np.delete(additive.owners, held)
     fixed = np.column_stack([features, target])
-    fixed_gram = (fixed.T @ fixed).astype(float)
+    fixed_gram = gram_with(features, target)
     variances, noise = np.append(additive.variances, 0.3), 0.7 * additive.noise
     guess = np.log(np.append(_FIRST_SCALE * inputs.relevance, _FIRST_SOFTNESS))
     descent = SignDescent(guess)
@@ -124,35 +136,49 @@ def learn_broad(
         U = W * joint.scales
         if step % 4 == 0:
             landmarks = joint.landmarks(U, landmark_count(W.shape[1]), rng)
-        Z, own = U[landmarks], slice(0, len(landmarks))
+        Z = U[landmarks]
         whitening, radii = joint.whitening(Z), joint.radii(U, Z, dtype)
-        similarities = joint.profile(radii) * roots
+        similarities = joint.profile(radii) * root_weights
         basis = similarities @ whitening.astype(dtype)
         cross = basis.T @ fixed
         gram = np.block([[basis.T @ basis, cross], [cross.T, fixed_gram]])
         blocks = np.append(np.full(len(Z), len(variances) - 1), owners)
         fit = update_variances(gram, len(U), blocks, variances, noise)
-        # The gradient of minus the log evidence in the two kernel matrices. Appending the
-        # target to the features turns its residual term into one more row of a product.
-        mean, moments = fit.mean[own], fit.covariance[:, own] + np.outer(fit.mean, fit.mean[own])
-        pull = (np.vstack([moments, -mean]) @ whitening.T / noise).astype(dtype)
-        outer = (basis @ pull[own] + fixed @ pull[len(Z) :]) * similarities
-        inner = whitening @ (moments[own] / variances[-1] - np.eye(len(Z))) @ whitening.T / 2
+        outer, inner = _kernel_gradients(fit, basis, fixed, whitening, variances[-1], noise)
         inner_radii = joint.radii(Z, Z)
         parts = (
-            joint_gradient(outer, radii, U, Z, joint.softness),
+            joint_gradient(outer * similarities, radii, U, Z, joint.softness),
             joint_gradient(inner * joint.profile(inner_radii), inner_radii, Z, Z, joint.softness),
         )
-        slopes = np.append(
-            np.bincount(inputs.groups, parts[0][0] + parts[1][0]), parts[0][1] + parts[1][1]
-        )
+        by_scale, by_softness = parts[0][0] + parts[1][0], parts[0][1] + parts[1][1]
+        slopes = np.append(np.bincount(inputs.groups, by_scale), by_softness)
         # A normal prior asks for evidence before the scales part from their first guess.
         departure = descent.position - guess
         departure[:-1] -= departure[:-1].mean() * 0.9
         descent.step(slopes + _PRIOR_PRECISION * departure)
         variances, noise = fit.variances, fit.noise
-    sparse_blocks = np.unique(additive.owners[held])
-    variances[sparse_blocks] = np.maximum(variances, np.append(additive.variances, 0) / 4)[
-        sparse_blocks
-    ]
+    # A block's held features were not counted, so it keeps a quarter of its first variance.
+    thinned = np.unique(additive.owners[held])
+    variances[thinned] = np.maximum(variances[thinned], additive.variances[thinned] / 4)
     return replace(kernel(), variance=variances[-1]), variances[:-1], noise
+
+
+def _kernel_gradients(
+    fit: Posterior,
+    basis: FloatArray,
+    fixed: FloatArray,
+    whitening: FloatArray,
+    variance: float,
+    noise: float,
+) -> tuple[FloatArray, FloatArray]:
+    """Return the gradients of minus the log evidence in the matrices k(U, Z) and k(Z, Z).
+
+    `basis` is the kernel's features, and `fixed` the additive ones and the target. With the target
+    among them, the residuals' term is one more row of a product.
+    """
+    count = len(whitening)
+    mean = fit.mean[:count]
+    moments = fit.covariance[:, :count] + np.outer(fit.mean, mean)
+    pull = (np.vstack([moments, -mean]) @ whitening.T / noise).astype(basis.dtype)
+    outer = basis @ pull[:count] + fixed @ pull[count:]
+    return outer, whitening @ (moments[:count] / variance - np.eye(count)) @ whitening.T / 2

@@ -1,4 +1,7 @@
-"""Tools that raise the marginal likelihood of a Gaussian model: amplitudes, and all else."""
+"""Raise the evidence, or marginal likelihood, of a Gaussian model.
+
+Variances have MacKay's closed-form updates. A kernel's scales take steps along their gradient.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +10,7 @@ import numpy as np
 from posfn._base.linalg import inverse
 from posfn._base.typing import FloatArray, IntArray
 
-LEAST_NOISE = 1e-5  # beside a target of unit variance; single precision resolves no less
+_LEAST_NOISE = 1e-5  # beside a target of unit variance; single precision resolves no less
 _VARIANCES = (1e-7, 1e2)
 _FIRST_STEP, _LARGEST_STEP = 0.4, 0.7  # in a logarithm
 
@@ -37,7 +40,10 @@ def update_variances(
     noise: float,
     steps: int = 1,
 ) -> Posterior:
-    """Take `steps` of MacKay's updates. `gram` is that of the features, then the target."""
+    """Take `steps` of MacKay's updates. `gram` is that of the features, then the target.
+
+    `owners` gives each feature's block, as an index into `variances`.
+    """
     features, moment, square = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
     for _ in range(steps):
         prior = variances[owners]
@@ -48,7 +54,7 @@ def update_variances(
         sizes = np.bincount(owners, mean**2, len(variances))
         variances = np.clip(sizes / np.maximum(freedom, 1e-9), *_VARIANCES)
         misfit = square - mean @ (2 * moment - features @ mean)
-        noise = max(misfit / max(n_rows - freedom.sum(), 1.0), LEAST_NOISE)
+        noise = max(misfit / max(n_rows - freedom.sum(), 1.0), _LEAST_NOISE)
     return Posterior(mean, covariance, hat_core, variances, noise)
 
 

@@ -1,7 +1,8 @@
 """Learn a short-range kernel for what the rest left, from the likelihood of neighbourhoods.
 
 It finds what a few hundred landmarks cannot hold: repeated subjects, the days of a time series,
-and sharp interactions. Each neighbourhood is an exact Gaussian process of its own.
+and sharp interactions. Each neighbourhood is an exact Gaussian process of its own. W and U are as
+in `broad.py`, and a metric is a scale for each input.
 """
 
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ class Leftover:
 
     residuals: FloatArray
     influence: FloatArray  #: its hat matrix is this times the transpose
-    roots: FloatArray
+    root_weights: FloatArray
 
     def held_out(self, rows: IntArray) -> tuple[FloatArray, FloatArray]:
         """Return each neighbourhood's errors had it been left out, and the fit's covariance there.
@@ -48,6 +49,7 @@ class _Climb:
     ) -> None:
         self._W, self._groups, self._leftover = W, groups, leftover
         firsts = np.unique(groups, return_index=True)[1]
+        # In logarithms: each group's scale, then the softness, the variance and the noise.
         self._guess = np.log([*scales[firsts], _FIRST_SOFTNESS, 0.4, 0.6])
         self._descent = SignDescent(self._guess)
         self.gain = 0.0  #: in log-likelihood over no local kernel, scaled to all the rows
@@ -63,10 +65,10 @@ class _Climb:
 
     def advance(self, size: int, most_rows: int, rng: np.random.Generator) -> None:
         """Draw neighbourhoods in the present metric, and take a few steps on them."""
-        rows = _stacked(self._W * self.kernel.scales, size, most_rows, rng)
+        rows = _some_neighbourhoods(self._W * self.kernel.scales, size, most_rows, rng)
         errors, doubt = self._leftover.held_out(rows)
-        roots, eye = self._leftover.roots[rows][..., None], np.eye(rows.shape[1])
-        W, weighting = self._W[rows], roots * roots.swapaxes(1, 2)
+        root_weights, eye = self._leftover.root_weights[rows][..., None], np.eye(rows.shape[1])
+        W, weighting = self._W[rows], root_weights * root_weights.swapaxes(1, 2)
         for _ in range(_STEPS):
             joint, noise = self.kernel, self.noise
             U = W * joint.scales
@@ -105,11 +107,8 @@ def learn_local(
     for _ in range(_ROUNDS):
         if best.gain > 0:
             best.advance(min(_SIZE, len(W) // 4), _ROWS, rng)
-    return (
-        (best.kernel, best.noise)
-        if best.gain > _LEAST_GAIN + _GAIN_A_SCALE * (groups.max() + 1)
-        else None
-    )
+    needed = _LEAST_GAIN + _GAIN_A_SCALE * (groups.max() + 1)
+    return (best.kernel, best.noise) if best.gain > needed else None
 
 
 def _starts(W: FloatArray, groups: IntArray, broad: Joint) -> list[FloatArray]:
@@ -125,11 +124,10 @@ def _screen(
     W: FloatArray, scales: FloatArray, residuals: FloatArray, rng: np.random.Generator
 ) -> tuple[float, FloatArray]:
     """Return the score test's z for a kernel in this metric, at its best of three reaches."""
-    rows = _stacked(W * scales, _SCREENING_SIZE, _ROWS, rng)
+    rows = _some_neighbourhoods(W * scales, _SCREENING_SIZE, _ROWS, rng)
     U, r = W[rows] * scales, np.clip(residuals[rows], -3, 3).astype(np.float32)
-    distances = Joint(scales, 1e-3).radii(U, U, np.float32) + np.float32(1e3) * np.eye(
-        U.shape[1], dtype=np.float32
-    )
+    own = np.float32(1e3) * np.eye(U.shape[1], dtype=np.float32)  # a row is not its own neighbour
+    distances = Joint(scales, 1e-3).radii(U, U, np.float32) + own
     third = np.partition(distances, 2, axis=2)[..., 2]
     spacing = float(np.median(third[third > 2e-3])) if (third > 2e-3).any() else 1.0
     scores = {}
@@ -141,7 +139,9 @@ def _screen(
     return scores[best], scales / best
 
 
-def _stacked(U: FloatArray, size: int, most_rows: int, rng: np.random.Generator) -> IntArray:
+def _some_neighbourhoods(
+    U: FloatArray, size: int, most_rows: int, rng: np.random.Generator
+) -> IntArray:
     """Return a sample of equal neighbourhoods, one a row."""
     size = len(U) // -(-len(U) // size)
     whole = np.array([rows for rows in neighbourhoods(U, size) if len(rows) == size])

@@ -17,7 +17,7 @@ _MAX_BLOCKS = 3
 _LOG_SCALE_BOUNDS = (np.log(2e-3), np.log(1e3))
 _LOG_NOISE_BOUNDS = (np.log(1e-6), np.log(1e2))
 
-_Block = tuple[FloatArray, FloatArray, FloatArray]
+_Block = tuple[FloatArray, FloatArray, FloatArray]  # inputs, targets, and relative noise
 
 
 def feature_spreads(X: FloatArray) -> FloatArray:

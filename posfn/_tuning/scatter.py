@@ -82,6 +82,7 @@ def fit_scatter(
 
 
 def _surprises(sizes: FloatArray, predicted: FloatArray) -> FloatArray:
+    """Return the relative excess of each size over the one whose logarithm is `predicted`."""
     return np.minimum(sizes * np.exp(-predicted), _LARGEST_RATIO) - 1
 
 

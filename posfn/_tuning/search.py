@@ -119,8 +119,8 @@ class Search:
             parts = []
             for fold, (_, test) in enumerate(self.splits):
                 problem = penalised(problems[fold], alpha, self.penalty)
-                solver, shape = choose_for_tuning(problem, cone)
-                solutions[fold] = solution = solver.solve_roughly(problem, shape, solutions[fold])
+                solver, used = choose_for_tuning(problem, cone)
+                solutions[fold] = solution = solver.solve_roughly(problem, used, solutions[fold])
                 parts.append(self.task.predict(features, basis[test], solution.factors))
             predictions = np.concatenate(parts)
             losses = self.task.losses(self.held_out_rows, predictions)

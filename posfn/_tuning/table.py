@@ -1,4 +1,8 @@
-"""Features and alpha for a table kernel, by held-out loss."""
+"""Features and alpha for a table kernel, by held-out loss.
+
+The pilot is a Gaussian process's fit to the roots of the targets, and is the first feature. So a
+held-out row needs the value of a pilot that left it out, which is its crossed value.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,11 +21,11 @@ from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_for_tuning
 from posfn._solvers.penalty import heavy_alpha, penalised
 from posfn._tuning.evidence import gram_with, update_variances
-from posfn._tuning.folds import FOLDS, Split, enough_splits, has_default_folds, make_splits
+from posfn._tuning.folds import FOLDS, enough_splits, has_default_folds, make_splits
 from posfn._tuning.path import Trial, choose_trial
 from posfn._tuning.search import Tuned
 from posfn._tuning.table_kernel import learn_table_kernel
-from posfn._tuning.task import Plan, Sample, Settings, Task
+from posfn._tuning.task import Plan, Sample, Settings, TablePlan, Task
 
 # Of the alpha that the pilot's noise implies, in order of preference. On 21 real tables that
 # alpha itself was best, so another must win by two standard errors.
@@ -44,7 +48,7 @@ def tune_table(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tu
         else:
             kernel = learn_table_kernel(sample.columns, roots, seed, settings.report)
         settings.report(f"fitting a pilot with {kernel}")
-        search = _Search(task, plan, sample, settings, Pilot(kernel.terms, roots, seed))
+        search = _TableSearch(task, plan, sample, settings, Pilot(kernel.terms, roots, seed))
         tuned = Tuned(kernel, settings.alpha or 0.0, features=search.directions.features)
         if plan.table.cross_fits:
             tuned = replace(tuned, crossed=(search.rows, search.crossed))
@@ -63,12 +67,19 @@ def tune_table(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tu
 
 
 @dataclass(frozen=True)
-class _Search:
+class _TableSearch:
+    """The features that follow a pilot, and their held-out losses on its exact rows."""
+
     task: Task
     plan: Plan
     sample: Sample
     settings: Settings
     pilot: Pilot
+
+    @property
+    def _table(self) -> TablePlan:
+        assert self.plan.table is not None
+        return self.plan.table
 
     @property
     def rows(self) -> IntArray:
@@ -79,16 +90,11 @@ class _Search:
         return has_default_folds(self.sample, self.settings.cv)
 
     def _fit(self, train: IntArray | None = None) -> Fit:
-        assert self.plan.table is not None
-        return self.pilot.fit(train, is_robust=self.plan.table.is_robust)
+        return self.pilot.fit(train, is_robust=self._table.is_robust)
 
     @cached_property
     def whole(self) -> Fit:
         return self._fit()
-
-    @cached_property
-    def _own_splits(self) -> list[Split]:
-        return make_splits(self.sample, self.rows, None, FOLDS, self.settings.seed)
 
     @cached_property
     def crossed(self) -> FloatArray:
@@ -97,20 +103,19 @@ class _Search:
         A pilot is closer to its own rows than to new ones, and quantiles would be as narrow.
         """
         values = self.whole.values.copy()
-        for train, test in self._own_splits:
+        for train, test in make_splits(self.sample, self.rows, None, FOLDS, self.settings.seed):
             values[test] = self._fit(train).values[test]
         return values
 
     @cached_property
     def directions(self) -> Directions:
-        table, count = self.plan.table, self.settings.n_components
-        assert table is not None
+        table, count = self._table, self.settings.n_components
+        if isinstance(count, str):
+            count = min(table.n_features, _FEWEST_FEATURES + len(self.rows) // _ROWS_A_FEATURE)
         return find_directions(
             self.pilot,
             self.whole,
-            min(table.n_features, _FEWEST_FEATURES + len(self.rows) // _ROWS_A_FEATURE)
-            if isinstance(count, str)
-            else count,
+            count,
             intercept=self.plan.intercept,
             reach=self._reach,
             # It is fitted on every row, and would learn the errors of a held-out group.
@@ -119,8 +124,7 @@ class _Search:
 
     @property
     def _reach(self) -> float:
-        assert self.plan.table is not None
-        return 1.0 if self.plan.table.cross_fits else max(self.whole.norm, 1.0)
+        return 1.0 if self._table.cross_fits else max(self.whole.norm, 1.0)
 
     def _spread(self) -> FloatArray:
         """Return weights of the thin features that follow the size of the pilot's errors."""
@@ -130,10 +134,10 @@ class _Search:
             return np.zeros(thin.shape[1])
         scale = np.sqrt(np.mean(np.var(thin, axis=0)) * thin.shape[1]) or 1.0
         gram = gram_with((thin - thin.mean(axis=0)) / scale, (sizes - sizes.mean()) / sizes.std())
-        owners = (np.arange(thin.shape[1]) >= thin.shape[1] - 1 - len(pilot.landmarks)).astype(
-            np.intp
+        is_broad = np.arange(thin.shape[1]) >= thin.shape[1] - 1 - len(pilot.landmarks)
+        fit = update_variances(
+            gram, len(thin), is_broad.astype(np.intp), np.full(2, 0.1), 0.9, steps=5
         )
-        fit = update_variances(gram, len(thin), owners, np.full(2, 0.1), 0.9, steps=5)
         return fit.mean / scale * sizes.std() / sizes.mean()
 
     def trials(self) -> tuple[IntArray, list[Trial]]:
@@ -170,8 +174,8 @@ class _Search:
     def _held_out(
         self, train: IntArray, test: IntArray, alphas: list[float]
     ) -> dict[float, FloatArray]:
-        assert self.plan.table is not None
-        if not self.plan.table.cross_fits:
+        """Return each alpha's predictions on the rows `test`, given the rows `train`."""
+        if not self._table.cross_fits:
             first = self._fit(train).values
         else:
             first = self.crossed.copy()

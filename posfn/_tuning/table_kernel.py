@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from posfn._base.linalg import cholesky
-from posfn._base.typing import IntArray
+from posfn._base.typing import FloatArray, IntArray
 from posfn._features.blocks import Aspect, find_aspects
 from posfn._features.columns import Columns
 from posfn._features.coordinates import evaluate
@@ -14,8 +14,8 @@ from posfn._features.joint import Joint, fitting_count
 from posfn._features.pilot import EXACT_ROWS, precision_for, takes_local
 from posfn._features.roots import Roots
 from posfn._features.table import TableKernel, TableTerms
-from posfn._tuning.broad import choose_inputs, fit_additive, learn_broad
-from posfn._tuning.evidence import gram_with, update_variances
+from posfn._tuning.broad import Additive, choose_inputs, fit_additive, learn_broad
+from posfn._tuning.evidence import Posterior, gram_with, update_variances
 from posfn._tuning.local import Leftover, learn_local
 
 _FINE = 3.0  # a local scale, in reciprocal deviations of its column
@@ -48,25 +48,15 @@ def learn_table_kernel(
     W = evaluate(inputs.coordinates, X)
     report("learning the broad kernel's length scales")
     broad, variances, noise = learn_broad(additive, inputs, W, target, root_weights, rng)
+    fit, leftover = _refit(additive, broad, variances, noise, W, target, root_weights, rng)
 
-    # The amplitudes once more, on all the rows and more landmarks.
-    unit, U = replace(broad, variance=1.0), W * broad.scales
-    Z = U[unit.landmarks(U, fitting_count(W.shape[1]), rng)]
-    basis = (
-        unit(U, Z, dtype) @ unit.whitening(Z).astype(dtype) * root_weights[:, None].astype(dtype)
-    )
-    features = np.hstack([additive.features, basis])
-    owners = np.append(additive.owners, np.full(len(Z), len(variances)))
-    gram = gram_with(features, root_weights * target)
-    fit = update_variances(gram, len(X), owners, np.append(variances, broad.variance), noise, 2)
-    residuals = (root_weights * target - features @ fit.mean.astype(dtype)) / np.sqrt(fit.noise)
-    influence = features @ cholesky(fit.hat_core).astype(dtype)
-
-    report("looking for a local kernel")
-    leftover = Leftover(residuals, influence, root_weights)
-    seeks_local = seeks_local and takes_local(len(roots.X))
-    found = seeks_local and learn_local(W, inputs.groups, broad, leftover, rng)
+    found = None
+    if seeks_local and takes_local(len(roots.X)):
+        report("looking for a local kernel")
+        found = learn_local(W, inputs.groups, broad, leftover, rng)
     local, share = found or (None, 1.0)
+
+    # Back to the units of the roots, less the blocks that the rows could not tell from zero.
     noise = fit.noise * spread**2
     blocks = tuple(
         replace(block, table=block.table * spread * np.sqrt(variance))
@@ -77,6 +67,30 @@ def learn_table_kernel(
     local = local and replace(local, variance=local.variance * noise)
     terms = TableTerms(blocks, inputs.coordinates, broad, local, share * noise)
     return TableKernel(_fading(terms, aspects, inputs.groups), columns)
+
+
+def _refit(
+    additive: Additive,
+    broad: Joint,
+    variances: FloatArray,
+    noise: float,
+    W: FloatArray,
+    target: FloatArray,
+    root_weights: FloatArray,
+    rng: np.random.Generator,
+) -> tuple[Posterior, Leftover]:
+    """Learn the amplitudes once more, on all the rows and more landmarks. The broad one is last."""
+    unit, U, dtype = replace(broad, variance=1.0), W * broad.scales, additive.features.dtype
+    Z = U[unit.landmarks(U, fitting_count(W.shape[1]), rng)]
+    basis = unit(U, Z, dtype) @ unit.whitening(Z).astype(dtype)
+    basis *= root_weights[:, None].astype(dtype)
+    features = np.hstack([additive.features, basis])
+    owners = np.append(additive.owners, np.full(len(Z), len(variances)))
+    gram = gram_with(features, root_weights * target)
+    fit = update_variances(gram, len(W), owners, np.append(variances, broad.variance), noise, 2)
+    residuals = (root_weights * target - features @ fit.mean.astype(dtype)) / np.sqrt(fit.noise)
+    influence = features @ cholesky(fit.hat_core).astype(dtype)
+    return fit, Leftover(residuals, influence, root_weights)
 
 
 def _fading(terms: TableTerms, aspects: list[Aspect], groups: IntArray) -> TableTerms:
