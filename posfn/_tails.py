@@ -1,5 +1,5 @@
 """Where stored models of format 1 look for this class."""
 
-from posfn._density.tails import CauchyTails
+from posfn._density.floors import CauchyTails
 
 __all__ = ["CauchyTails"]

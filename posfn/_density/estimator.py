@@ -22,10 +22,10 @@ from posfn._base.validation import (
     check_vector,
 )
 from posfn._density.boxes import check_box, check_support, inside
-from posfn._density.fitting import check_gaussian, evenly, fit_mixture
+from posfn._density.fitting import evenly, fit_mixture
+from posfn._density.floors import CauchyTails
+from posfn._density.kernels import check_gaussian, split_kernel
 from posfn._density.mixture import Member, Mixture
-from posfn._density.tails import CauchyTails
-from posfn._density.task import split_kernel
 from posfn._density.warps import WarpedRBF, shifted
 from posfn._estimator import KernelEstimator, check_groups
 from posfn._tuning.task import Sample
@@ -141,8 +141,8 @@ class SoSDensity(DensityMixin, KernelEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_members" in state:  # the first release had equal shares and no warps
             state = dict(state)
-            axes = shifted(np.zeros(len(state["support_"])))
-            members = [Member(axes, squares) for squares in state.pop("_members")]
+            unmoved = shifted(np.zeros(len(state["support_"])))
+            members = [Member(unmoved, squares) for squares in state.pop("_members")]
             state["_mixture"] = evenly(members, state.pop("_tails"), state.pop("_tail_share"))
         super().__setstate__(state)
 
@@ -215,6 +215,12 @@ class SoSDensity(DensityMixin, KernelEstimator):
         point = np.array(list(given.values()), dtype=float)
         return self._on(free, self._mixture.conditional(fixed, point, free))
 
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> FloatArray:
+        """Draw from the density. Returns an array of shape (n_samples, n_features)."""
+        check_is_fitted(self, "support_")
+        check_count("n_samples", n_samples)
+        return self._mixture.sample(n_samples, legacy_generator(random_state))
+
     def _positions(self, name: str, keys: list[Any]) -> IntArray:
         names, count = list(getattr(self, "feature_names_in_", ())), len(self.support_)
         axes = [names.index(key) if isinstance(key, str) and key in names else key for key in keys]
@@ -245,9 +251,3 @@ class SoSDensity(DensityMixin, KernelEstimator):
         if hasattr(self, "feature_names_in_"):
             part.feature_names_in_ = self.feature_names_in_[axes]
         return part
-
-    def sample(self, n_samples: int = 1, random_state: Seed = None) -> FloatArray:
-        """Draw from the density. Returns an array of shape (n_samples, n_features)."""
-        check_is_fitted(self, "support_")
-        check_count("n_samples", n_samples)
-        return self._mixture.sample(n_samples, legacy_generator(random_state))

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import clone
-from sklearn.gaussian_process.kernels import ConstantKernel, Kernel
+from sklearn.gaussian_process.kernels import ConstantKernel
 
 from posfn._base.threads import tuned_threads
-from posfn._base.validation import check_option
-from posfn._density.member import MemberProblem
+from posfn._base.typing import FloatArray
+from posfn._density.floors import Flat, Floor
+from posfn._density.kernels import as_bumps, split_kernel
+from posfn._density.member_problem import MemberProblem
 from posfn._density.mixture import Member, Mixture
-from posfn._density.stacking import find_candidates, merged, stack
-from posfn._density.tails import Flat, Floor
-from posfn._density.task import DensityTask, as_bumps, check_varies, close_rivals, split_kernel
+from posfn._density.stacking import choose_members, find_candidates, merged
+from posfn._density.stationary import DensityTask, close_rivals
 from posfn._density.warps import WarpedRBF, shifted
 from posfn._density.weighted import centres_and_spreads, without_negligible
 from posfn._features.basis import check_feature_size
@@ -28,6 +29,8 @@ _MOST_COLUMNS = 200  # beyond, the square of a unit bump's volume nears overflow
 
 @dataclass(frozen=True)
 class Fitted:
+    """A mixture, with what its estimator reports of the fit."""
+
     mixture: Mixture
     tuned: Tuned  #: of the first member
     certificates: list[Certificate]
@@ -40,13 +43,6 @@ class Fitted:
         return replace(self.certificates[0], gap=gap, converged=converged)
 
 
-def check_gaussian(kernel: str | Kernel) -> None:
-    if isinstance(kernel, str):
-        check_option("kernel", kernel, ("auto", "rbf"))
-    else:
-        split_kernel(kernel)
-
-
 def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
     """Fit a density on the floor's support. The floor gets the weight of half a row."""
     kernel, share = settings.kernel, 0.5 / (len(sample.rows) + 1)
@@ -57,32 +53,34 @@ def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
     is_stack = is_auto or is_learned
     # A few events in one place still have a rate, on the scale of their window.
     if isinstance(kernel, str) and not (is_stack and isinstance(floor, Flat)):
-        check_varies(sample.X[sample.rows])
+        _check_varies(sample.X[sample.rows])
     return (_fit_stack if is_stack else _fit_stationary)(sample, floor, share, settings)
 
 
+def _check_varies(X: FloatArray) -> None:
+    if len(constant := np.flatnonzero(X.min(axis=0) == X.max(axis=0))):
+        raise ValueError(
+            f"X is constant in column {constant[0]} over its {len(X)} sample(s), so it has no "
+            "density to learn a length scale from. Drop the column, or pass an RBF kernel."
+        )
+
+
 def _fit_stack(sample: Sample, floor: Floor, share: float, settings: Settings) -> Fitted:
+    """Fit warped kernels under the trace penalty, in the shares that predict best."""
     if not isinstance(settings.n_components, str | None):
         check_feature_size(len(sample.rows), min(settings.n_components, len(sample.rows)) + 1)
-    distinct, shares = merged(sample), np.ones(1)
-    amplitude = 1.0
+    distinct, amplitude = merged(sample), 1.0
     if not isinstance(settings.kernel, str):
         # Under a trace penalty an amplitude only divides alpha.
         amplitude, shape = split_kernel(clone(settings.kernel))
         alpha = None if settings.alpha is None else settings.alpha / amplitude
         settings = replace(settings, kernel=shape, alpha=alpha)
     if isinstance(settings.kernel, WarpedRBF) and settings.alpha is not None:
-        chosen = [Tuned(settings.kernel, settings.alpha)]
+        chosen, shares = [Tuned(settings.kernel, settings.alpha)], np.ones(1)
     else:
         has_splits = settings.cv is not None or sample.groups is not None
         found = find_candidates(sample if has_splits else distinct, floor, share, settings)
-        positions, shares = stack(found)
-        tried = tuple(
-            (each.kernel, each.trial(i)) for each, i in zip(found, positions, strict=True)
-        )
-        order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
-        chosen = [Tuned(tried[i][0], tried[i][1].alpha, tried=tried) for i in order]
-        shares = shares[order]
+        chosen, shares = choose_members(found)
     settings.report(f"solving {len(chosen)} member(s) on {len(distinct.X):,} points")
     solved = Parallel(settings.n_jobs)(
         delayed(_solve_member)(each, distinct, floor, settings) for each in chosen
@@ -114,9 +112,9 @@ def _fit_stationary(sample: Sample, floor: Floor, share: float, settings: Settin
     """Fit RBF kernels on the axes as they are, under the Frobenius penalty."""
     # A kernel divides by its scales before it subtracts, so an offset would cost it digits.
     centres, spreads = centres_and_spreads(sample.X[sample.rows], sample.weights[sample.rows])
-    axes = shifted(centres)
-    support, floor_logs = axes.warp_box(floor.support), floor.log_density(sample.X)
-    sample = replace(sample, X=axes.warp(sample.X))
+    shift = shifted(centres)
+    support, floor_logs = shift.warp_box(floor.support), floor.log_density(sample.X)
+    sample = replace(sample, X=shift.warp(sample.X))
     task = DensityTask(sample, support, spreads, floor_logs, share)
     plan = task.plan()
     tuned = tune(task, plan, sample, settings)
@@ -128,10 +126,11 @@ def _fit_stationary(sample: Sample, floor: Floor, share: float, settings: Settin
         bumps, change = as_bumps(model.features)
         squares = GaussianSquares(bumps, change @ solution.factors[0], support)
         if mass := squares.mass(support):
-            members.append(Member(axes, replace(squares, factor=squares.factor / np.sqrt(mass))))
+            members.append(Member(shift, replace(squares, factor=squares.factor / np.sqrt(mass))))
     return Fitted(evenly(members, floor, share), tuned, certificates)
 
 
 def evenly(members: list[Member], floor: Floor, floor_share: float) -> Mixture:
+    """Mix the members in equal shares. With none, the floor is the whole density."""
     shares = np.ones(len(members)) / len(members)
     return Mixture(tuple(members), shares, floor, floor_share if members else 1.0)

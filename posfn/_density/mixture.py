@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.boxes import inside
-from posfn._density.tails import Floor
+from posfn._density.floors import Floor
 from posfn._density.warps import WarpedRBF
 from posfn._features.gaussian_squares import GaussianSquares
 
@@ -20,26 +20,26 @@ _BISECTIONS = 54  # the bits of a float
 class Member:
     """The density of x whose warp has the density `squares`."""
 
-    axes: WarpedRBF
+    warping: WarpedRBF
     squares: GaussianSquares
 
     def log_density(self, X: FloatArray) -> FloatArray:
         with np.errstate(divide="ignore"):
-            return np.log(self.squares(self.axes.warp(X))) + self.axes.log_jacobian(X)
+            return np.log(self.squares(self.warping.warp(X))) + self.warping.log_jacobian(X)
 
     def marginal(self, axes: IntArray) -> "Member":
-        return Member(self.axes.take(axes), self.squares.marginal(axes))
+        return Member(self.warping.take(axes), self.squares.marginal(axes))
 
     def conditional(
         self, fixed: IntArray, values: FloatArray, free: IntArray
     ) -> tuple["Member", float]:
         """Return the density of the `free` axes, and the log density of the `fixed` ones."""
-        warps = self.axes.take(fixed)
-        cut = self.squares.section(fixed, warps.warp(values[None])[0], free)
+        given = self.warping.take(fixed)
+        cut = self.squares.section(fixed, given.warp(values[None])[0], free)
         if (mass := cut.mass(cut.support)) < 1e-250:
             return self, -np.inf
-        member = Member(self.axes.take(free), replace(cut, factor=cut.factor / np.sqrt(mass)))
-        return member, float(np.log(mass) + warps.log_jacobian(values[None])[0])
+        member = Member(self.warping.take(free), replace(cut, factor=cut.factor / np.sqrt(mass)))
+        return member, float(np.log(mass) + given.log_jacobian(values[None])[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Mixture:
         box = np.clip(box, self.floor.support[:, :1], self.floor.support[:, 1:])
         if np.any(box[:, 0] == box[:, 1]):
             return 0.0
-        parts = [member.squares.share(member.axes.warp_box(box)) for member in self.members]
+        parts = [member.squares.share(member.warping.warp_box(box)) for member in self.members]
         masses = self._masses
         return min(float(np.sum(masses * [*parts, self.floor.mass(box)]) / masses.sum()), 1.0)
 
@@ -88,7 +88,7 @@ class Mixture:
 
     def quantiles(self, levels: FloatArray) -> FloatArray:
         """Bisect on the floor's own levels, which map any support to the unit interval."""
-        cdfs = [(member.axes.warp, member.squares.cdf()) for member in self.members]
+        cdfs = [(member.warping.warp, member.squares.cdf()) for member in self.members]
         low, high = np.zeros(len(levels)), np.ones(len(levels))
         for _ in range(_BISECTIONS):
             x = self.floor.at_levels((middle := (low + high) / 2)[:, None])
@@ -103,11 +103,11 @@ class Mixture:
         from_squares = rng.uniform(size=n_samples) >= self.floor_share
         if len(set(self.shares)) > 1:
             sources = rng.choice(count, size=n_samples, p=self.shares)
-        else:  # as stored models drew them
+        else:  # so that a stored model draws the same points from the same seed
             sources = rng.randint(count or 1, size=n_samples)
         for index, member in enumerate(self.members):
             rows = np.flatnonzero(from_squares & (sources == index))
             for block in row_blocks(len(rows), 8):
                 draws = member.squares.sample(len(rows[block]), rng)
-                points[rows[block]] = member.axes.unwarp(draws)
+                points[rows[block]] = member.warping.unwarp(draws)
         return np.clip(points, support[:, 0], support[:, 1])

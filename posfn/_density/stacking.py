@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
-from posfn._density.member import MemberProblem
-from posfn._density.tails import Flat, Floor
+from posfn._density.floors import Flat, Floor
+from posfn._density.member_problem import MemberProblem
 from posfn._density.warps import WarpedRBF, evening_warp, shifted
 from posfn._density.weighted import (
     bandwidths,
@@ -21,6 +21,7 @@ from posfn._density.weighted import (
 )
 from posfn._tuning.folds import FOLDS, Split, make_splits
 from posfn._tuning.path import Trial
+from posfn._tuning.search import Tuned
 from posfn._tuning.task import Sample, Settings
 
 _TUNING_ROWS = 5_000
@@ -67,13 +68,7 @@ class _Search:
         spreads = centres_and_spreads(Z, self.weights)[1]
         spreads = np.where(spreads > 0, spreads, np.ptp(base.warp_box(self.floor.support), axis=1))
         widths, least = bandwidths(Z, self.weights, spreads, self.settings.seed), resolutions(Z)
-        # Few points cannot shape wide bumps, which would then only smear them.
-        # Their quantiles are far apart too, so a spread may overstate their deviation.
-        scaled = (Z - np.average(Z, axis=0, weights=self.weights)) / spreads
-        deviations = np.sqrt(np.average(np.clip(scaled, -1e3, 1e3) ** 2, 0, self.weights))
-        deviation = np.exp(np.log(np.clip(deviations, 0.5, 1)).mean())
-        widest = min(_WIDEST, deviation * effective_count(self.weights) ** 0.5 / 2)
-        multiple = widest * np.exp(np.mean(np.log(spreads / widths)))
+        multiple = self._widest(Z, spreads) * np.exp(np.mean(np.log(spreads / widths)))
         found: list[Candidate] = []
         for _ in range(_MOST_SCALES):
             found.append(self.candidate(base.widened(np.maximum(multiple * widths, least))))
@@ -83,6 +78,14 @@ class _Search:
             if np.all(multiple * widths < least) or (multiple < _BANDWIDTHS and not gains):
                 break
         return found
+
+    def _widest(self, Z: FloatArray, spreads: FloatArray) -> float:
+        """Return the first length scale, in spreads. Wide bumps would only smear a few points."""
+        # The quantiles of a few points are far apart, so a spread may overstate their deviation.
+        scaled = (Z - np.average(Z, axis=0, weights=self.weights)) / spreads
+        deviations = np.sqrt(np.average(np.clip(scaled, -1e3, 1e3) ** 2, 0, self.weights))
+        deviation = np.exp(np.log(np.clip(deviations, 0.5, 1)).mean())
+        return min(_WIDEST, deviation * effective_count(self.weights) ** 0.5 / 2)
 
     def candidate(self, kernel: WarpedRBF) -> Candidate:
         """Lower alpha while that gains."""
@@ -167,7 +170,16 @@ def _mixed_nats(logs: FloatArray, weights: FloatArray) -> float:
     return float(mixed @ weights) * effective_count(weights)
 
 
-def stack(candidates: list[Candidate]) -> tuple[list[int], FloatArray]:
+def choose_members(candidates: list[Candidate]) -> tuple[list[Tuned], FloatArray]:
+    """Return the kernel and alpha of each member, the largest share first, and the shares."""
+    positions, shares = _stack(candidates)
+    pairs = zip(candidates, positions, strict=True)
+    tried = tuple((each.kernel, each.trial(position)) for each, position in pairs)
+    order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+    return [Tuned(tried[i][0], tried[i][1].alpha, tried=tried) for i in order], shares[order]
+
+
+def _stack(candidates: list[Candidate]) -> tuple[list[int], FloatArray]:
     """Return the position of each candidate's alpha, and its share, which may be zero.
 
     Each takes its own best alpha, unless those that serve the mixture best gain clearly. Alone, a

@@ -8,7 +8,7 @@ from posfn._base.typing import FloatArray, IntArray
 _NEGLIGIBLE, _FEWEST_ROWS = 1e-5, 10  # of the whole weight
 _CENTRES, _PROBES, _STEPS = 1_500, 400, 12  # of the kernel estimate that suggests length scales
 _FIRST_BANDWIDTH, _NEAR_SHARE = 0.3, 0.95  # in spreads; the farthest probes may be outliers
-_DOUBT = 100  # points
+_HALF_TRUST = 100  # points, at which the ratios of the columns' bandwidths count for half
 
 
 def quantiles(x: FloatArray, weights: FloatArray, levels: FloatArray) -> FloatArray:
@@ -81,5 +81,5 @@ def bandwidths(X: FloatArray, weights: FloatArray, spreads: FloatArray, seed: in
         squares = [np.vdot(shares, (x[own, None] - x) ** 2) for x in centres.T]
         widths = np.maximum(np.sqrt(np.array(squares) / counts[is_near].sum()), least)
     # On few points their ratios are mostly noise.
-    common, trust = np.exp(np.log(widths).mean()), len(rows) / (len(rows) + _DOUBT)
+    common, trust = np.exp(np.log(widths).mean()), len(rows) / (len(rows) + _HALF_TRUST)
     return spreads * common * (widths / common) ** trust

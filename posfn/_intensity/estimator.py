@@ -16,8 +16,9 @@ from posfn._base.seeds import Seed, legacy_generator
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_sample_weight
 from posfn._density.boxes import check_box, check_support, inside
-from posfn._density.fitting import check_gaussian, fit_mixture
-from posfn._density.tails import Flat
+from posfn._density.fitting import fit_mixture
+from posfn._density.floors import Flat
+from posfn._density.kernels import check_gaussian
 from posfn._estimator import KernelEstimator, check_groups
 from posfn._features.frames import raw_columns
 from posfn._intensity.events import (

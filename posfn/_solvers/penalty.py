@@ -10,7 +10,7 @@ from posfn._solvers.problem import SoSProblem
 PENALTIES = ("frobenius", "trace")
 # Of the squared norm beside the trace, for targets of unit size. Without it the gap would be
 # first order in the error, and the optimum need not be unique.
-_CURVED_SHARE = 0.03
+CURVED_SHARE = 0.03
 
 
 def penalised(problem: SoSProblem, alpha: float, penalty: str) -> SoSProblem:
@@ -20,7 +20,7 @@ def penalised(problem: SoSProblem, alpha: float, penalty: str) -> SoSProblem:
     trace = alpha * np.tile(np.eye(problem.features.shape[1]), (problem.n_blocks, 1, 1))
     return replace(
         problem,
-        alpha=alpha * _CURVED_SHARE / problem.loss.unit(),
+        alpha=alpha * CURVED_SHARE / problem.loss.unit(),
         linear=trace if problem.linear is None else problem.linear + trace,
         trace=alpha,
     )
@@ -48,4 +48,4 @@ def penalty_curvature(alpha: float, penalty: str, size: float, unit: float) -> f
     """Return the penalty's curvature in a column of V, where |Q| is `size`."""
     if penalty == "frobenius":
         return 4 * alpha * size
-    return alpha * (2 + 4 * _CURVED_SHARE * size / unit)
+    return alpha * (2 + 4 * CURVED_SHARE * size / unit)

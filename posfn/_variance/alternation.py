@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from posfn._base.linalg import squared_norms
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._features.pilot import EXACT_ROWS
 from posfn._features.roots import Roots, capped, find_roots
-from posfn._features.table import TableFeatures
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_for_tuning, choose_solver
@@ -18,6 +16,7 @@ from posfn._tuning.folds import FOLDS, Split, make_splits
 from posfn._tuning.path import Trial, first_good_enough
 from posfn._tuning.search import Tuned
 from posfn._tuning.task import Sample, Settings
+from posfn._variance.model import MeanVariance
 from posfn._variance.precision import PrecisionTask, precision_features
 from posfn._variance.smoother import Smoothed, smooth
 from posfn._variance.standard import standardised
@@ -30,26 +29,6 @@ _ALPHAS, _MARGIN = (100.0, 10.0, 1.0), 1.0
 # smallest residuals would steer the fit. On simulated curves 0.5 was closer and smoother than 0.15.
 _OFFSET = 0.5
 _LEAST_SQUARE = 1e-16  # beside the variance of y
-
-
-@dataclass(frozen=True)
-class MeanVariance:
-    """mean = centre + scale * m(x), and variance = unit / (floor + |factor' phi(x)|²)."""
-
-    mean_features: TableFeatures
-    centre: float
-    scale: float  #: of either sign
-    variance_features: TableFeatures
-    factor: FloatArray
-    floor: float
-    unit: float
-
-    def mean(self, X: FloatArray) -> FloatArray:
-        return self.centre + self.scale * self.mean_features(X)[:, 0]
-
-    def variance(self, X: FloatArray) -> FloatArray:
-        basis = precision_features(self.variance_features(X))
-        return self.unit / (self.floor + squared_norms(basis @ self.factor))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from posfn._solvers.losses import LogLoss
 from posfn._solvers.problem import SoSProblem
 from posfn._tuning.task import Task
 
-_FREE = 30.0  # the leading feature is so large that the penalty leaves the overall size alone
+# The leading feature is so large that the penalty leaves the overall size alone. Stored models
+# predict with this number too, so a change needs a migration.
+_LEADING_SIZE = 30.0
 _ROOM = 10.0  # the variance never passes this multiple of the largest squared residual
 
 
@@ -21,7 +23,8 @@ def precision_features(linear: FloatArray) -> FloatArray:
     The first is the root of the pilot's precision, which a sum of bumps could not follow over
     several orders of magnitude. The others bend it.
     """
-    return np.exp(-linear[:, :1] / 2) * np.column_stack([np.full(len(linear), _FREE), linear / 2])
+    leading = np.full(len(linear), _LEADING_SIZE)
+    return np.exp(-linear[:, :1] / 2) * np.column_stack([leading, linear / 2])
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from posfn._tuning.task import Settings
 
 @dataclass(frozen=True)
 class Smoothed:
+    """A fit as features: for new rows, and cross-fitted on the rows that it learned from."""
+
     features: TableFeatures  #: the fit less its level, then the kernel's principal components
     level: float
     crossed: FloatArray  #: the features on the rows, the first from fits that held each out

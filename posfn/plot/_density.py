@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from posfn._base.plotting import axes_or_new
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_option
 from posfn._density import SoSDensity
-from posfn.plot._common import DOTS, LINE_POINTS, check_model, column_name
+from posfn.plot._common import DOTS, LINE_POINTS, column_name
 
 _IMAGE_POINTS = 100
 _HIDDEN_TAIL, _MARGIN = 0.005, 0.1  # of the mass, and of the range that is left
@@ -76,7 +76,9 @@ def plot_density(
     >>> plot_density(model, X).get_ylabel()
     'density'
     """
-    check_model(model, SoSDensity, "support_")
+    if not isinstance(model, SoSDensity):
+        raise ValueError(f"model must be a fitted SoSDensity; got {type(model).__name__}.")
+    check_is_fitted(model, "support_")
     n_features = len(model.support_)
     if n_features > 2:
         raise ValueError(

@@ -13,7 +13,7 @@ from posfn._regression.intervals import check_coverage
 from posfn._summary import importances
 from posfn.plot._profile import Profile, Sweep
 
-_MOST_PANELS, _LINE_POINTS, _IMAGE_POINTS, _RUG_ROWS = 12, 200, 60, 300
+_MOST_PANELS, _PANEL_POINTS, _IMAGE_POINTS, _RUG_ROWS = 12, 200, 60, 300
 
 
 def plot_effects(
@@ -67,7 +67,7 @@ def plot_effects(
     """
     profile = Profile(model, X)
     check_coverage(coverage)
-    sweeps = [profile.sweep(position, _LINE_POINTS) for position in _positions(profile, features)]
+    sweeps = [profile.sweep(position, _PANEL_POINTS) for position in _positions(profile, features)]
     both = [] if pair is None else _pair(profile, pair)
     if not (count := len(sweeps) + bool(both)):
         raise ValueError("There is nothing to draw: features is empty, or X is constant.")

@@ -13,8 +13,8 @@ from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF
 
 from posfn import SoSDensity
-from posfn._density.member import MemberProblem
-from posfn._density.tails import CauchyTails
+from posfn._density.floors import CauchyTails
+from posfn._density.member_problem import MemberProblem
 from posfn._density.warps import AxisWarp, WarpedRBF
 
 RNG = np.random.default_rng(0)

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process.kernels import RBF
 
 from posfn import SoSIntensity
-from posfn._density.gaps import dead_zone_mask
+from posfn._density.dead_zones import dead_zone_mask
 
 RNG = np.random.default_rng(0)
 TIMES = np.sort(np.r_[RNG.uniform(0, 30, 120), RNG.uniform(70, 100, 60)])

@@ -1,4 +1,4 @@
-"""The small component that keeps a density above zero on all its support."""
+"""The floor of a density, `CauchyTails`, and that of a rate, `Flat`."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,8 @@ from scipy.stats import cauchy
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.weighted import centres_and_spreads
 
-_NARROWEST = (
-    0.01  # of the unweighted spread, so that a few heavy rows cannot make the tails a spike
-)
+# Of the unweighted spread, so that a few heavy rows cannot make the tails a spike.
+_NARROWEST = 0.01
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""One member of a density: unit Gaussian bumps on warped axes, under a trace penalty."""
+"""The problem of one member: unit Gaussian bumps on warped axes, under a trace penalty."""
 
 from dataclasses import replace
 
@@ -9,11 +9,11 @@ from sklearn.gaussian_process.kernels import RBF
 from posfn._base import limits
 from posfn._base.linalg import whitener
 from posfn._base.typing import FloatArray
-from posfn._density.gaps import MaskedSquares, dead_zone_mask
+from posfn._density.dead_zones import MaskedSquares, dead_zone_mask
+from posfn._density.floors import Flat, Floor
+from posfn._density.kernels import RANK_TOLERANCE, as_bumps, within_reach
 from posfn._density.mixture import Member
 from posfn._density.square import Square, best_square
-from posfn._density.tails import Flat, Floor
-from posfn._density.task import RANK_TOLERANCE, as_bumps, within_reach
 from posfn._density.warps import WarpedRBF
 from posfn._density.weighted import thinned
 from posfn._features.gaussian_squares import GaussianSquares
@@ -22,6 +22,7 @@ from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_solver
 from posfn._solvers.losses import LogLoss
+from posfn._solvers.penalty import CURVED_SHARE
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._tuning.task import Settings
 
@@ -29,7 +30,6 @@ _POOL = 3_000  # draws by weight, among which the landmarks are sought
 _LANDMARKS, _UNEXPLAINED = 400, 1e-4
 _VAST = 1e8  # bumps' volumes; in a larger box a constant is of no use, or has no integral
 _DIRECTIONS = 16  # all 400 took four times as long to solve, and predicted about as well
-_CURVED_SHARE = 0.03  # as in the regressor's trace penalty
 
 
 class MemberProblem:
@@ -124,7 +124,7 @@ class MemberProblem:
         problem = SoSProblem(
             self._basis @ directions,
             LogLoss(np.zeros(len(weights)), weights, typical),
-            alpha * _CURVED_SHARE / float(square.v @ square.v),
+            alpha * CURVED_SHARE / float(square.v @ square.v),
             linear=(directions.T @ self._linear(alpha) @ directions)[None],
             trace=alpha,
         )

@@ -1,72 +1,23 @@
-"""Maximum likelihood for a density, as a sum-of-squares problem."""
+"""Maximum likelihood with an RBF on the plain axes, as a task for the shared tuning."""
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import block_diag
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel, Product
 
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
-from posfn._base.validation import ArgumentError
-from posfn._density.warps import WarpedRBF
+from posfn._density.kernels import RANK_TOLERANCE, as_bumps, gaussian_parts, within_reach
 from posfn._density.weighted import effective_count
 from posfn._features.basis import Features
-from posfn._features.gaussian_squares import Bumps
-from posfn._features.landmarks import Budget, KernelFeatures
+from posfn._features.landmarks import Budget
 from posfn._solvers.losses import LogLoss
 from posfn._solvers.problem import SoSProblem
 from posfn._tuning.path import first_good_enough
 from posfn._tuning.search import Tuned
 from posfn._tuning.task import Plan, Sample, Task
 
-RANK_TOLERANCE = 1e-7  # whitening squares the landmarks' condition number in the integrals
-_OUT_OF_REACH = 1e-6  # of a point's features, beside the largest
 _SHARPEST = 100  # about how far a density rises above that of one squared bump
 # Nats a column, beside a typical point. Beyond it, one gross outlier would choose the kernel.
 _MOST_SURPRISE = 15.0
 _RIVAL_MARGIN = 2.0  # standard errors by which a member of the average may be behind the best
-
-
-def split_kernel(kernel: Kernel) -> tuple[float, Kernel]:
-    """Return the amplitude and the RBF, warped or not, of a kernel with or without a constant."""
-    if type(kernel) in (RBF, WarpedRBF):
-        return 1.0, kernel
-    if type(kernel) is Product:
-        for constant, other in ((kernel.k1, kernel.k2), (kernel.k2, kernel.k1)):
-            if type(constant) is ConstantKernel and type(other) in (RBF, WarpedRBF):
-                return float(constant.constant_value), other
-    raise ArgumentError(
-        f"kernel must be 'auto' or an RBF, whose integrals have closed forms; got {kernel!r}."
-    )
-
-
-def gaussian_parts(kernel: Kernel) -> tuple[float, FloatArray]:
-    """Return the amplitude and the length scales."""
-    amplitude, shape = split_kernel(kernel)
-    return amplitude, np.atleast_1d(np.asarray(shape.length_scale, dtype=float))
-
-
-def as_bumps(features: Features) -> tuple[Bumps, FloatArray]:
-    """Return bumps g and a matrix W with phi(x) = W'g(x)."""
-    assert isinstance(features, KernelFeatures)
-    amplitude, scales = gaussian_parts(features.kernel)
-    scales = np.broadcast_to(scales, features.landmarks.shape[1]).copy()
-    change = block_diag(amplitude * features.whitening, np.eye(int(features.intercept)))
-    return Bumps(features.landmarks, scales, features.intercept), change
-
-
-def within_reach(basis: FloatArray) -> NDArray[np.bool_]:
-    """Tell which rows a landmark reaches. The floor covers the other, outlying ones."""
-    reach = squared_norms(basis)
-    return reach >= _OUT_OF_REACH * reach.max()
-
-
-def check_varies(X: FloatArray) -> None:
-    if len(constant := np.flatnonzero(X.min(axis=0) == X.max(axis=0))):
-        raise ValueError(
-            f"X is constant in column {constant[0]} over its {len(X)} sample(s), so it has no "
-            "density to learn a length scale from. Drop the column, or pass an RBF kernel."
-        )
 
 
 class DensityTask(Task):

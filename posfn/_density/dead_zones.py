@@ -23,13 +23,14 @@ class Mask:
     """The share of its layers that cover a point. A layer is some disjoint intervals."""
 
     intervals: FloatArray  #: rows (low, high), of all the layers
+    n_layers: int
 
     def __call__(self, x: FloatArray) -> FloatArray:
         lows, highs = np.sort(self.intervals, axis=0).T
-        return (np.searchsorted(lows, x, "right") - np.searchsorted(highs, x)) / len(_REACHES)
+        return (np.searchsorted(lows, x, "right") - np.searchsorted(highs, x)) / self.n_layers
 
     def warped(self, kernel: WarpedRBF) -> Self:
-        return type(self)(kernel.warp(self.intervals.reshape(-1, 1)).reshape(-1, 2))
+        return replace(self, intervals=kernel.warp(self.intervals.reshape(-1, 1)).reshape(-1, 2))
 
     def integrals(self, bumps: Bumps, box: FloatArray) -> FloatArray:
         total = np.zeros((len(bumps.centres) + bumps.constant,) * 2)
@@ -39,7 +40,7 @@ class Mask:
                 part = replace(bumps, centres=bumps.centres[near]).axis_integrals(0, low, high)
                 kept = np.flatnonzero(np.append(near, bumps.constant))
                 total[np.ix_(kept, kept)] += part
-        return total / len(_REACHES)
+        return total / self.n_layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,4 +89,4 @@ def dead_zone_mask(x: FloatArray, sides: FloatArray) -> Mask | None:
     lows = np.insert(stops[gaps] - reaches * after[gaps], 0, sides[0], axis=1)
     highs = np.insert(starts[gaps] + reaches * before[gaps], len(gaps), sides[1], axis=1)
     intervals = np.clip(np.column_stack([lows.ravel(), highs.ravel()]), *sides)
-    return Mask(intervals[intervals[:, 0] < intervals[:, 1]])
+    return Mask(intervals[intervals[:, 0] < intervals[:, 1]], len(_REACHES))
