@@ -13,7 +13,7 @@ from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_for_tuning, choose_solver
 from posfn._solvers.penalty import penalised
 from posfn._tuning.folds import FOLDS, Split, make_splits
-from posfn._tuning.path import Trial, first_good_enough
+from posfn._tuning.path import Trial, choose_trial
 from posfn._tuning.search import Tuned
 from posfn._tuning.task import Sample, Settings
 from posfn._variance.model import MeanVariance
@@ -121,5 +121,4 @@ def _tune(task: PrecisionTask, pilot: Smoothed, splits: list[Split], settings: S
                 task.losses(test, task.predict(pilot.features, basis[test], solution.factors))
             )
     trials = [Trial(alpha, np.concatenate(losses)) for alpha, losses in held_out.items()]
-    path = tuple((trial.alpha, trial.score) for trial in trials)
-    return replace(trials[first_good_enough(trials, _MARGIN)], path=path)
+    return choose_trial(trials, _MARGIN)
