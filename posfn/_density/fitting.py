@@ -16,7 +16,7 @@ from posfn._density.mixture import Member, Mixture
 from posfn._density.stacking import choose_members, find_candidates, merged
 from posfn._density.stationary import DensityTask, close_rivals
 from posfn._density.warps import WarpedRBF, shifted
-from posfn._density.weighted import centres_and_spreads, without_negligible
+from posfn._density.weighted import centres_and_spreads, event_weight, without_negligible
 from posfn._features.basis import check_feature_size
 from posfn._features.gaussian_squares import GaussianSquares
 from posfn._fitting import build_model, tune
@@ -44,8 +44,8 @@ class Fitted:
 
 
 def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
-    """Fit a density on the floor's support. The floor gets the weight of half a row."""
-    kernel, share = settings.kernel, 0.5 / (len(sample.rows) + 1)
+    """Fit a density on the floor's support. The floor weighs half a row, or half an event."""
+    kernel, share = settings.kernel, _floor_share(len(sample.rows))
     is_learned = not isinstance(kernel, str) and isinstance(split_kernel(kernel)[1], WarpedRBF)
     if isinstance(kernel, str) or is_learned:
         sample = replace(sample, weights=without_negligible(sample.weights))
@@ -55,6 +55,10 @@ def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
     if isinstance(kernel, str) and not (is_stack and isinstance(floor, Flat)):
         _check_varies(sample.X[sample.rows])
     return (_fit_stack if is_stack else _fit_stationary)(sample, floor, share, settings)
+
+
+def _floor_share(count: float) -> float:
+    return 0.5 / (count + 1)
 
 
 def _check_varies(X: FloatArray) -> None:
@@ -70,6 +74,10 @@ def _fit_stack(sample: Sample, floor: Floor, share: float, settings: Settings) -
     if not isinstance(settings.n_components, str | None):
         check_feature_size(len(sample.rows), min(settings.n_components, len(sample.rows)) + 1)
     distinct, amplitude = merged(sample), 1.0
+    # To leave out a whole day's events would make a hole, which only a flat rate could bridge.
+    event = event_weight(distinct.X, distinct.weights) if isinstance(floor, Flat) else None
+    if event is not None:
+        share = _floor_share(distinct.weights.sum() / event)
     if not isinstance(settings.kernel, str):
         # Under a trace penalty an amplitude only divides alpha.
         amplitude, shape = split_kernel(clone(settings.kernel))
@@ -79,7 +87,7 @@ def _fit_stack(sample: Sample, floor: Floor, share: float, settings: Settings) -
         chosen, shares = [Tuned(settings.kernel, settings.alpha)], np.ones(1)
     else:
         has_splits = settings.cv is not None or sample.groups is not None
-        found = find_candidates(sample if has_splits else distinct, floor, share, settings)
+        found = find_candidates(sample if has_splits else distinct, floor, share, settings, event)
         chosen, shares = choose_members(found)
     settings.report(f"solving {len(chosen)} member(s) on {len(distinct.X):,} points")
     solved = Parallel(settings.n_jobs)(

@@ -98,11 +98,14 @@ class MemberProblem:
             roots *= np.sqrt(self._mask(Z[:, 0]))
         return self._log_density(square, roots, X)
 
-    def left_out_log_density(self, square: Square) -> FloatArray:
-        roots = np.zeros(len(self._X))
-        roots[self._reached] = square.left_out(self._owners, self._change[: len(self._owners)])
+    def left_out_log_density(self, square: Square, removed: FloatArray) -> FloatArray:
+        """Return each row's log density, had the share `removed` of its weight been left out."""
+        roots, removed = np.zeros(len(self._X)), removed[self._reached]
+        heights = self._change[: len(self._owners)]
+        roots[self._reached] = square.left_out(self._owners, heights, removed)
         # The row takes its share of the mass with it.
-        roots[self._reached] /= np.sqrt(np.maximum(1 - self._weights / self._weights.sum(), 0.5))
+        lost = removed * self._weights / self._weights.sum()
+        roots[self._reached] /= np.sqrt(np.maximum(1 - lost, 0.5))
         return self._log_density(square, roots, self._X)
 
     def _directions(self, square: Square, alpha: float) -> FloatArray:

@@ -24,22 +24,25 @@ class Square:
     slopes: FloatArray  #: rows sqrt(w) phi / root, whose Gram matrix is the loss's half Hessian
     factor: FloatArray
 
-    def left_out(self, owners: IntArray, coefficients: FloatArray) -> FloatArray:
-        """Return each row's root had it been left out, by one Newton step.
+    def left_out(
+        self, owners: IntArray, coefficients: FloatArray, removed: FloatArray
+    ) -> FloatArray:
+        """Return each row's root without the share `removed` of its weight, by one Newton step.
 
-        A row that is a landmark takes its bump with it, or narrow bumps would seem to predict
-        the points they sit on. Row `owners[j]` has the bump whose height is `coefficients[j] @ v`.
+        A landmark that is removed whole takes its bump with it, or narrow bumps would seem to
+        predict the points they sit on. Row `owners[j]`'s bump has height `coefficients[j] @ v`.
         """
         rows = solve_triangular(self.factor, self.slopes.T, lower=True, check_finite=False)
         bumps = solve_triangular(self.factor, coefficients.T, lower=True, check_finite=False)
-        free = np.maximum(1 - squared_norms(rows.T), 1e-12)
+        free = np.maximum(1 - removed * squared_norms(rows.T), 1e-12)
         kept = 2 - 1 / free
         overlap = np.einsum("ij,ij->j", bumps, rows[:, owners])
         pull = overlap / free[owners]
         # With g = phi'v, the slopes' rows times v are sqrt(w).
         root_weights = self.slopes[owners] @ self.v
         heights = coefficients @ self.v - pull * root_weights
-        kept[owners] -= pull * heights / (squared_norms(bumps.T) + pull * overlap) / root_weights
+        own_bump = pull * heights / (squared_norms(bumps.T) + pull * overlap) / root_weights
+        kept[owners] -= np.where(removed[owners] == 1, own_bump, 0)
         return self.roots * np.clip(kept, 0, 1)
 
 

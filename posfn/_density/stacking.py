@@ -58,6 +58,7 @@ class _Search:
     X: FloatArray
     weights: FloatArray
     splits: list[Split] | None  #: None leaves out one row at a time
+    removed: FloatArray  #: the share of each row's weight that is then left out
     floor: Floor
     floor_share: float
     settings: Settings
@@ -124,15 +125,18 @@ class _Search:
         for alpha in alphas:
             square = problem.square(alpha, square)
             if split is None:
-                yield problem.left_out_log_density(square)
+                yield problem.left_out_log_density(square, self.removed)
             else:
                 yield problem.log_density(square, self.X[split[1]])
 
 
 def find_candidates(
-    sample: Sample, floor: Floor, floor_share: float, settings: Settings
+    sample: Sample, floor: Floor, floor_share: float, settings: Settings, event: float | None
 ) -> list[Candidate]:
-    """Try the given kernel, or length scales on the plain axes and on warped ones."""
+    """Try the given kernel, or length scales on the plain axes and on warped ones.
+
+    Without splits, the weight `event` is left out at a time, or a whole row if that is None.
+    """
     rows, weights = sample.rows, sample.weights[sample.rows]
     if len(rows) > _TUNING_ROWS:
         drawn, weights = thinned(weights, _TUNING_ROWS, settings.seed)
@@ -143,7 +147,8 @@ def find_candidates(
     if settings.cv is not None or sample.groups is not None:
         splits = make_splits(sample, rows, settings.cv, FOLDS, settings.seed)
     X = sample.X[rows]
-    search = _Search(X, weights, splits, floor, floor_share, settings)
+    removed = np.ones(len(X)) if event is None else event / sample.weights[rows]
+    search = _Search(X, weights, splits, removed, floor, floor_share, settings)
     with tuned_threads(0):
         if isinstance(settings.kernel, WarpedRBF):
             return [search.candidate(settings.kernel)]

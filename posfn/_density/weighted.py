@@ -1,6 +1,7 @@
 """Statistics of weighted points that outliers and ties cannot sway."""
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from posfn._base.typing import FloatArray, IntArray
@@ -9,6 +10,7 @@ _NEGLIGIBLE, _FEWEST_ROWS = 1e-5, 10  # of the whole weight
 _CENTRES, _PROBES, _STEPS = 1_500, 400, 12  # of the kernel estimate that suggests length scales
 _FIRST_BANDWIDTH, _NEAR_SHARE = 0.3, 0.95  # in spreads; the farthest probes may be outliers
 _HALF_TRUST = 100  # points, at which the ratios of the columns' bandwidths count for half
+_NEXT_CELL = 1.15  # steps of a grid; the longest month is 1.11 times the shortest
 
 
 def quantiles(x: FloatArray, weights: FloatArray, levels: FloatArray) -> FloatArray:
@@ -57,6 +59,24 @@ def resolutions(X: FloatArray) -> FloatArray:
     """Return the usual step between a column's values, below which there is only rounding."""
     steps = (np.diff(np.unique(x)) for x in X.T)
     return np.array([np.quantile(each, 0.5, method="lower") if len(each) else 0 for each in steps])
+
+
+def event_weight(X: FloatArray, weights: FloatArray) -> float | None:
+    """Return the weight of one event, if these distinct rows count events rounded to a grid.
+
+    They do if most have a neighbour in the next cell. Otherwise a heavy row is a burst or a
+    repeated record, whose events would predict each other.
+    """
+    steps = [np.diff(np.unique(x)) for x in X.T]
+    are_counts = np.all(weights == np.round(weights)) and weights.max() < 2**53
+    if not (are_counts and all(len(each) for each in steps)):
+        return None
+    if (weight := float(np.gcd.reduce(weights.astype(np.int64)))) == weights.max():
+        return None  # nothing is tied
+    # A low quantile, since a few events may be off the grid.
+    cells = X / [np.quantile(each, 0.1, method="lower") for each in steps]
+    nearest = KDTree(cells).query(cells, [2], p=np.inf, distance_upper_bound=_NEXT_CELL)[0]
+    return weight if np.isfinite(nearest).mean() > 0.5 else None
 
 
 def bandwidths(X: FloatArray, weights: FloatArray, spreads: FloatArray, seed: int) -> FloatArray:

@@ -76,7 +76,7 @@ def test_the_leave_one_out_formula_is_near_a_refit():
     parts = (posed(np.delete(X, row, axis=0)) for row in range(30))
     exact = np.hstack([p.log_density(p.square(5.0), X[[row]]) for row, p in enumerate(parts)])
     optimism = np.median(whole.log_density(square, X) - exact)
-    assert np.median(np.abs(whole.left_out_log_density(square) - exact)) < optimism / 5
+    assert np.median(np.abs(whole.left_out_log_density(square, np.ones(30)) - exact)) < optimism / 5
 
 
 def test_the_leading_member_can_be_refitted():

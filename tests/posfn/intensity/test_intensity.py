@@ -15,6 +15,7 @@ from sklearn.gaussian_process.kernels import RBF
 
 from posfn import SoSIntensity
 from posfn._density.dead_zones import dead_zone_mask
+from posfn._density.weighted import event_weight
 
 RNG = np.random.default_rng(0)
 TIMES = np.sort(np.r_[RNG.uniform(0, 30, 120), RNG.uniform(70, 100, 60)])
@@ -76,6 +77,24 @@ def test_the_rate_rests_in_a_dead_zone_and_holds_up_at_the_edges(cv):
     model = SoSIntensity([(0, 100)], cv=cv).fit(times)
     assert 0 < model.expected_count([(34, 64)]) < 0.4
     assert_allclose(model.predict([0, 15, 29, 71, 85, 100]), [4, 4, 4, 2, 2, 2], rtol=0.3)
+
+
+def test_events_rounded_to_days_keep_their_rate():
+    days = np.floor(np.random.default_rng(0).exponential(4, 800)) + 0.5
+    distinct, counts = np.unique(days, return_counts=True)
+    listed = SoSIntensity([(0, 50)]).fit(days)
+    counted = SoSIntensity([(0, 50)]).fit(distinct, sample_weight=counts)
+    assert_allclose(counted.predict(distinct), listed.predict(distinct), rtol=1e-6)
+    for low, high in pairwise([0, 1, 2, 5, 10, 20, 30, 50]):
+        seen = np.sum((low < days) & (days < high))
+        assert abs(listed.expected_count([(low, high)]) - seen) < 2 * np.sqrt(seen + 1)
+
+
+def test_only_ties_on_a_grid_are_separate_events():
+    counts, cells = 1.0 + np.arange(180) % 4, np.arange(180.0)[:, None]
+    assert event_weight(cells / 7, 3 * counts) == 3
+    assert event_weight(cells, counts / 3) is None
+    assert event_weight(TIMES[:, None], counts) is None
 
 
 def test_draws_follow_a_masked_rate():
