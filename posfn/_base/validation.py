@@ -59,6 +59,8 @@ def _alternatives(also: Collection[str | None]) -> str:
 
 def check_vector(name: str, values: Any, length: int | None = None) -> FloatArray:
     """Return a finite one-dimensional array of floats."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Drop or fill them.")
     try:
         shape = np.shape(np.asarray(values))
         if len(shape) == 1 and shape[0] > 0 and length in (None, shape[0]):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.atomic import atomic_fit
 from posfn._base.seeds import Seed, legacy_generator
@@ -26,6 +26,7 @@ from posfn._density.fitting import evenly, fit_mixture
 from posfn._density.floors import CauchyTails
 from posfn._density.kernels import check_gaussian, split_kernel
 from posfn._density.mixture import Member, Mixture
+from posfn._density.points import read_points
 from posfn._density.warps import WarpedRBF, shifted
 from posfn._estimator import KernelEstimator, check_groups
 from posfn._tuning.task import Sample
@@ -123,7 +124,7 @@ class SoSDensity(DensityMixin, KernelEstimator):
         """Tune and solve. `y` is ignored; the other arguments are as in `SoSRegressor.fit`."""
         check_gaussian(self.kernel)
         settings = self._settings()
-        points = validate_data(self, X, dtype=np.float64)
+        points = read_points(self, X, reset=True)
         support = check_support(self.support, points.shape[1])
         if (outside := ~inside(points, support)).any():
             raise ValueError(
@@ -149,7 +150,7 @@ class SoSDensity(DensityMixin, KernelEstimator):
     def score_samples(self, X: ArrayLike) -> FloatArray:
         """Return the log density at each row of X: minus infinity outside the support."""
         check_is_fitted(self, "support_")
-        return self._mixture.log_density(validate_data(self, X, reset=False, dtype=np.float64))
+        return self._mixture.log_density(read_points(self, X, reset=False))
 
     def score(self, X: ArrayLike, y: None = None) -> float:
         """Return the total log-likelihood of X, as `KernelDensity` does."""

@@ -21,6 +21,7 @@ from posfn._features.basis import check_feature_size
 from posfn._features.gaussian_squares import GaussianSquares
 from posfn._fitting import build_model, tune
 from posfn._solvers.certificate import Certificate
+from posfn._tuning.folds import has_default_folds
 from posfn._tuning.search import Tuned
 from posfn._tuning.task import Sample, Settings
 
@@ -86,8 +87,8 @@ def _fit_stack(sample: Sample, floor: Floor, share: float, settings: Settings) -
     if isinstance(settings.kernel, WarpedRBF) and settings.alpha is not None:
         chosen, shares = [Tuned(settings.kernel, settings.alpha)], np.ones(1)
     else:
-        has_splits = settings.cv is not None or sample.groups is not None
-        found = find_candidates(sample if has_splits else distinct, floor, share, settings, event)
+        tuned_on = distinct if has_default_folds(sample, settings.cv) else sample
+        found = find_candidates(tuned_on, floor, share, settings, event)
         chosen, shares = choose_members(found)
     settings.report(f"solving {len(chosen)} member(s) on {len(distinct.X):,} points")
     solved = Parallel(settings.n_jobs)(

@@ -19,7 +19,7 @@ from posfn._density.weighted import (
     resolutions,
     thinned,
 )
-from posfn._tuning.folds import FOLDS, Split, make_splits
+from posfn._tuning.folds import FOLDS, Split, has_default_folds, make_splits
 from posfn._tuning.path import Trial
 from posfn._tuning.search import Tuned
 from posfn._tuning.task import Sample, Settings
@@ -144,7 +144,7 @@ def find_candidates(
         rows = rows[drawn]
         weights = weights * sample.weights[rows].sum() / weights.sum()
     splits = None
-    if settings.cv is not None or sample.groups is not None:
+    if not has_default_folds(sample, settings.cv):
         splits = make_splits(sample, rows, settings.cv, FOLDS, settings.seed)
     X = sample.X[rows]
     removed = np.ones(len(X)) if event is None else event / sample.weights[rows]

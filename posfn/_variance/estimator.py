@@ -130,7 +130,7 @@ class SoSMeanVariance(TableEstimator):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean log-likelihood of y, under the normal distribution fitted to each row."""
         mean, std = self.predict(X, return_std=True)
-        errors = (check_vector("y", np.asarray(y).ravel(), len(mean)) - mean) / std
+        errors = (check_vector("y", np.asanyarray(y).ravel(), len(mean)) - mean) / std
         weights = check_weights("sample_weight", sample_weight, len(mean))
         logs = -(errors**2 + np.log(2 * np.pi)) / 2 - np.log(std)
         return float(np.average(logs, weights=weights))
