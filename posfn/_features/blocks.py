@@ -68,7 +68,10 @@ def _label_order(codes: IntArray, y: FloatArray, n_levels: int) -> IntArray:
     """Return the levels that occur, in an order that depends on their rows and not their names."""
     counts = np.bincount(codes, minlength=n_levels)
     by_size = np.argsort(y)  # so that the sums do not depend on the order of the rows
-    order = np.lexsort((np.bincount(codes[by_size], y[by_size], n_levels), -counts))
+    sums = np.bincount(codes[by_size], y[by_size], n_levels) / (np.abs(y).max() or 1.0)
+    # Counts often tie in their sums, and then round-off, and so y's units, must not decide.
+    ranks = np.unique(y, return_inverse=True)[1]
+    order = np.lexsort((np.bincount(codes, ranks**2, n_levels), sums.round(9), -counts))
     return order[counts[order] > 0]
 
 

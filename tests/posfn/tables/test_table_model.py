@@ -216,3 +216,12 @@ def test_the_seattle_frame():
         10.9,
     ]
     assert weather.data["date"].iloc[-1] == pd.Timestamp("2015-12-31")
+
+
+def test_labels_whose_counts_tie_do_not_make_the_fit_depend_on_the_units_of_y():
+    rng = np.random.default_rng(5)
+    shops = rng.integers(0, 166, 500)
+    frame = pd.DataFrame({"shop": [f"k{shop}" for shop in shops], "x": rng.integers(0, 5, 500)})
+    counts = rng.poisson((1 + frame.x / 2) * (1 + shops % 3))
+    plain, scaled = (SoSRegressor().fit(frame, unit * counts) for unit in (1, 0.3))
+    assert_allclose(scaled.predict(frame) / 0.3, plain.predict(frame), atol=1e-3)
