@@ -65,14 +65,17 @@ class BaseValueEstimator(Stored, ABC):
         Parameters
         ----------
         data : MarkovRewardProcess, TabularMDP or Transitions
-            A model, or samples.
+            A known model, or a log of sampled steps.
         y : None
             Ignored.
         policy : array-like or callable, default=None
             The policy to evaluate: an action or a row of probabilities for each state, or a
-            function from states to those. A `TabularMDP` needs it. Action values from
-            `Transitions` need it or `next_actions`, and state values from them need
-            `action_probabilities` with it. If it relies on actions that a log lacks, that warns.
+            function from states to those. It warns if it relies on actions that a log lacks.
+
+            - A `TabularMDP` needs a policy, and a `MarkovRewardProcess` takes none.
+            - Action values from `Transitions` need a policy, or the log's `next_actions`.
+            - State values from `Transitions` are the logging policy's by default. For another
+              policy, the log must have `action_probabilities`.
 
         Returns
         -------
@@ -103,9 +106,10 @@ class BaseValueEstimator(Stored, ABC):
     def score(self, data: Data, y: None = None, *, policy: Any = None) -> float:
         """Return minus the weighted mean squared error, for the policy that was fitted.
 
-        Held-out temporal-difference error would favour BR, so this compares with a model's exact
-        values, or with the discounted returns along a log's trajectories. A trajectory that was
-        cut short is completed by the estimate, and only its steps far from the cut are scored.
+        The values are compared with a model's exact ones, or with the discounted returns along a
+        log's trajectories. (Temporal-difference error would favour ``criterion="br"``.) A
+        trajectory that was cut short is completed by the estimate, and only its steps far from the
+        cut are scored.
 
         A log's returns say nothing of another policy. After ``fit(data, policy=...)``, this
         compares with that policy's exact values on a chain made of the steps of `data`.
@@ -117,7 +121,8 @@ class BaseValueEstimator(Stored, ABC):
         y : None
             Ignored.
         policy : array-like or callable, default=None
-            None is the policy of the fit. A pickle keeps only a table, so pass any other again.
+            None is the policy of the fit. If that was a function, pass it again after unpickling:
+            a pickle keeps only a table.
 
         Returns
         -------
@@ -133,7 +138,10 @@ class BaseValueEstimator(Stored, ABC):
         if policy is None and self._target is not None and has_actions:
             policy = self._target.policy
             if policy is None:
-                raise ValueError("policy is needed: a pickle keeps the fitted one only if a table.")
+                raise ValueError(
+                    "policy is needed: a pickle keeps the fitted one only if it is a table. "
+                    "Pass it again, as score(data, policy=...)."
+                )
         return -self._squared_error(data, policy)
 
     def _squared_error(self, data: Data, policy: Any) -> float:

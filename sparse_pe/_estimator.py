@@ -23,66 +23,86 @@ from sparse_pe.selection._results import Selection
 
 
 class ValueEstimator(BaseValueEstimator):
-    r"""A linear value function :math:`V = \Phi w`, optionally sparse.
+    r"""Estimate a value function as a weighted sum of atoms, :math:`V = \Phi w`.
 
-    With :math:`\Delta = \Phi - \gamma\Phi'`, every criterion drives the correlation
+    Atoms are basis functions of the state. By default this is least-squares temporal-difference
+    learning (LSTD), and a `selector` makes the weights :math:`w` sparse. The fit drives
 
     .. math:: c(w) = Z^\top D (r - \Delta w) - \beta_m (L\Phi)^\top D L\Phi w - \text{ridge}\,w
 
-    to zero, on all the atoms or on those that a selector picks.
+    to zero, on all the atoms or on the selected ones. This is each atom's correlation with the
+    Bellman residual. :math:`\Phi` and :math:`\Phi'` hold the atoms' values at the states and the
+    next states, and :math:`\Delta = \Phi - \gamma\Phi'`. :math:`r` holds the rewards, the diagonal
+    :math:`D` holds the data's weights, and `criterion` sets :math:`Z`.
 
     Parameters
     ----------
     dictionary : matrix of shape (n_states, n_atoms) or transformer
-        A dense or sparse matrix for integer states, or any scikit-learn transformer, which
-        is cloned and fitted on the distinct states.
+        The candidate atoms: a dense or sparse matrix for integer states, or any scikit-learn
+        transformer, which is cloned and fitted on the distinct states.
     discount : float
-        :math:`\gamma`, in [0, 1]. It may be 1 where episodes end.
+        The discount factor :math:`\gamma`, in [0, 1]. It may be 1 where episodes end.
     criterion : {"fp", "br", "h1", "h2"}, default="fp"
-        The fixed point (LSTD) has :math:`Z = \Phi`, and the Bellman residual
-        :math:`Z = \Delta`. The hybrids have :math:`(\xi I + (1 - \xi)\Pi)\Delta` and
-        :math:`\Phi - \xi\gamma\Phi'`. From samples of a stochastic domain all but "fp" are
-        biased, unless the data have `second_next_states`.
+        The sense in which the values should meet the Bellman equation.
+
+        - "fp": the fixed point, or LSTD, with :math:`Z = \Phi`.
+        - "br": the least squared Bellman residual, with :math:`Z = \Delta`.
+        - "h1": a hybrid of the two, with :math:`Z = (\xi I + (1 - \xi)\Pi)\Delta`, where
+          :math:`\Pi` projects on the span of the atoms.
+        - "h2": a cheaper hybrid, with :math:`Z = \Phi - \xi\gamma\Phi'`.
+
+        From samples of a stochastic domain all but "fp" are biased, unless the data have
+        `second_next_states`.
     xi : float, default=0.5
-        :math:`\xi`, from 0 (the fixed point) to 1 (the Bellman residual).
+        The mix :math:`\xi` of "h1" and "h2", from 0 (the fixed point) to 1 (the Bellman residual).
     selector : selector, default=None
-        One of `sparse_pe.selection`. None uses every atom.
+        Chooses the active atoms: one of `sparse_pe.selection`, such as ``OMP(12)``. None uses
+        every atom.
     scheme : {"direct", "indirect"}, default="direct"
-        The selector works on the criterion itself, or regresses on one Bellman backup after
-        another.
+        How the selector is applied.
+
+        - "direct": once, to the criterion's own linear system.
+        - "indirect": in passes, each a regression on the Bellman backup
+          :math:`r + \gamma V(s')` of the pass before.
     refit : bool or "auto", default="auto"
-        Solve the criterion on the selected atoms. "auto" does so in the indirect scheme only.
+        After selection, solve the criterion again on the selected atoms alone. "auto" does so in
+        the indirect scheme only.
     smoothing : float, default=0
-        :math:`\beta_m`, the weight of :math:`\|L\Phi w\|_D^2`.
+        The weight :math:`\beta_m` of the penalty :math:`\|L\Phi w\|_D^2`, which favours values
+        that vary little between neighbours in `graph`.
     graph : matrix or NeighborGraph, default=None
-        The graph of :math:`L`. A continuous state takes the row of its nearest vertex.
+        The graph of states whose Laplacian is :math:`L`. `smoothing` needs it. A continuous state
+        takes the row of its nearest vertex.
     laplacian : {"combinatorial", "normalized"}, default="combinatorial"
-        The kind of :math:`L`.
+        The kind of :math:`L`; see `sparse_pe.dictionaries.laplacian`.
     ridge : float, default=0
-        Added to the diagonal of the system.
+        An L2 penalty on the weights, added to the diagonal of the linear system.
     action_values : bool, default=False
-        Fit :math:`Q(s, a)`, with a copy of the dictionary for each action.
+        Fit the action values :math:`Q(s, a)`, with a copy of the dictionary for each action.
     equal_budgets : bool, default=False
-        Share the atoms of `OMP` or `ORMP` equally among the actions.
+        Divide the `n_nonzero_coefs` of `OMP` or `ORMP` equally among the actions.
     max_iter : int, default=10
         The most passes of the indirect scheme. It warns if it has not settled by then.
     keep : {"last", "best"}, default="last"
-        Which pass the indirect scheme returns: the last, or that of least Bellman error.
+        Which pass the indirect scheme returns: "last" is the final one, and "best" is the one of
+        least Bellman error.
     trace_decay : float, default=0
-        :math:`\lambda` of LSTD(:math:`\lambda`), in [0, 1], for the fixed point. The rows of
-        :math:`Z` become :math:`z_t = \gamma\lambda\rho_t z_{t-1} + \phi_t` along each
-        trajectory. Off policy, the ratios :math:`\rho` need `action_probabilities`.
+        The decay :math:`\lambda` of eligibility traces, in [0, 1], as in LSTD(:math:`\lambda`).
+        It needs ``criterion="fp"``. Along each trajectory, row t of :math:`Z` becomes
+        :math:`z_t = \gamma\lambda\rho_t z_{t-1} + \phi_t`, where :math:`\phi_t` is row t of
+        :math:`\Phi`. Off policy, the importance ratios :math:`\rho_t` need `action_probabilities`.
     fit_intercept : bool, default=False
         Add a constant, one for each action, that no penalty touches and no selector counts.
     standardize : bool, default=False
-        Let `ridge` and the selector see each atom over its weighted standard deviation on the
-        data's states, or over its root mean square if there is no intercept.
+        Before `ridge` and the selector act, divide each atom by its weighted standard deviation
+        on the data's states, or by its root mean square if there is no intercept.
     share_atoms : bool or "auto", default="auto"
         For action values, add a copy of the dictionary that all actions share:
-        :math:`Q(s, a) = \phi(s)^\top (3u + w_a)`. A penalty then pulls the actions' values
-        towards each other, and `coef_` holds the sums. It needs a selector or a ridge. "auto" is
-        True only inside `LSPI`, with `fit_intercept` and a `Lasso` that has a positive `l1` and
-        none of `n_nonzero_coefs`, `positive` and `penalty_weights`.
+        :math:`Q(s, a) = \phi(s)^\top (3u + w_a)`, with shared weights :math:`u` and each action's
+        own :math:`w_a`. A penalty then pulls the actions' values towards each other, and `coef_`
+        holds the sums. It needs a selector or a ridge, and no `equal_budgets`. "auto" is True only
+        inside `LSPI`, with `fit_intercept` and a `Lasso` that has a positive `l1` and none of
+        `n_nonzero_coefs`, `positive` and `penalty_weights`.
 
     Attributes
     ----------
@@ -96,14 +116,15 @@ class ValueEstimator(BaseValueEstimator):
         The check of the solve that gave `coef_`. Its `error_bound` bounds the distance of every
         value from a model's exact one. It is infinite where no bound holds, as on samples.
     stop_reason_ : str
-        The selector's, or "converged", "cycle" or "max_iter" in the indirect scheme. Inside
-        `LSPI`, "stalled" if a `Lasso` found no solution at its own penalty.
+        Why the fit stopped. In the direct scheme it is as in `Selection`, and in the indirect
+        scheme it is "converged", "cycle" or "max_iter". Inside `LSPI`, it is "stalled" if a
+        `Lasso` found no solution at its own penalty.
     l1_ : float
         The penalty that the selector reached, or 0.
     history_ : list of Iteration
         One for each pass.
     n_iter_ : int
-        Their number.
+        The number of passes, which is 1 in the direct scheme.
     dictionary_ : matrix or transformer
         The fitted dictionary.
 
@@ -265,7 +286,7 @@ class ValueEstimator(BaseValueEstimator):
             cause = "is in a cycle" if self.stop_reason_ == "cycle" else "has not settled"
             warn_caller(
                 f"The indirect scheme {cause} after max_iter={self.max_iter} passes, and returns "
-                f"the {self.keep} of them. See history_.",
+                f"the {self.keep} of them. See history_. Try a larger max_iter or scheme='direct'.",
                 ConvergenceWarning,
             )
         return kept.coef

@@ -54,29 +54,34 @@ class GreedyPolicy:
 
 
 class LSPI(Stored):
-    r"""Policy iteration on fixed data: :math:`\pi(s) \leftarrow \arg\max_a \hat Q^\pi(s, a)`.
+    r"""Least-squares policy iteration: learn a policy from a fixed log or a model.
+
+    Each iteration estimates the action values :math:`\hat Q^\pi` of the policy :math:`\pi`, and
+    then makes the policy greedy: :math:`\pi(s) \leftarrow \arg\max_a \hat Q^\pi(s, a)`.
 
     With approximate values the policies may cycle, or wander until `max_iter`. The last one is
-    then arbitrary, so LSPI warns and returns the iteration of least greedy Bellman error.
-    It chooses among the actions whose values the log determines, and warns if the log cannot
-    tell any policies apart.
+    then arbitrary, so LSPI warns and returns the iteration of least Bellman error under its greedy
+    policy. It chooses among the actions whose values the log determines, and warns if the log
+    cannot tell any policies apart.
 
-    A `Lasso` starts each evaluation from the last. If it finds no solution, LSPI goes on from the
-    lowest penalty reached, records it in `history_`, and warns if its answer rests on that. With
-    `fit_intercept`, the actions also share atoms, unless the estimator has ``share_atoms=False``.
+    A `Lasso` selector starts each evaluation from the previous weights. If it finds no solution,
+    LSPI goes on from the lowest penalty reached, records it in `history_`, and warns if its answer
+    rests on that. With a `Lasso` and `fit_intercept`, the actions may also share atoms: see
+    `share_atoms` in `ValueEstimator`.
 
     Parameters
     ----------
     estimator : value estimator
-        It is cloned, with `action_values` switched on.
+        Evaluates each policy, as `ValueEstimator` does. It is cloned, with `action_values`
+        switched on.
     max_iter : int, default=30
-        The most evaluations.
+        The most policies to evaluate.
     tol : float, default=1e-3
         Stop once the greedy action changes on at most this share of the distinct states, and
         no change would gain more than this share of its state's value, even if it recurred at
         every step.
     initial_policy : array-like or callable, default=None
-        As `policy` in `ValueEstimator.fit`. None takes every action equally often.
+        The first policy, given as in `ValueEstimator.fit`. None takes every action equally often.
 
     Attributes
     ----------
@@ -87,7 +92,12 @@ class LSPI(Stored):
     history_ : list of Iteration
         One for each evaluation.
     stop_reason_ : str
-        "converged", "cycle", "max_iter", or "uninformative" if there was nothing to learn.
+        Why the iterations stopped.
+
+        - "converged": the policy stopped changing, within `tol`.
+        - "cycle": an earlier policy came back.
+        - "max_iter": the limit was reached.
+        - "uninformative": there was nothing to learn, and a warning says why.
     n_iter_ : int
         The number of evaluations.
 
@@ -223,11 +233,11 @@ class LSPI(Stored):
         return GreedyPolicy(self.estimator_, self._support)(states)
 
     def score(self, data: Transitions | TabularMDP, y: None = None) -> float:
-        """Return the policy's discounted value, as `data` alone tells it.
+        """Return the learned policy's expected discounted return, judged from `data` alone.
 
         On a model that is the exact mean over the states. On a log it is the mean over the
-        episodes' start states, on a chain that answers each choice with a logged step of that
-        action from the same or the nearest states. The fit's own values play no part.
+        episodes' start states, in a simulation that answers each chosen action with a logged step
+        of that action from the same or the nearest states. The fit's own values play no part.
         """
         check_is_fitted(self, "estimator_")
         discount = self.estimator_._discount
@@ -255,7 +265,7 @@ def _nothing_to_learn(
             "follow, so all policies are worth the same. Log steps that reach a reward or an end."
         )
     if rows.steps is not None and (allowed.sum(axis=1) == 1).all():
-        return "the log holds only one action at each state."
+        return "the log holds only one action at each state. Log steps that try other actions."
     if not values.any() and rows.rewards.any():
         return "every fitted value is zero. Lower the penalty."
     return None

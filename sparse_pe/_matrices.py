@@ -24,7 +24,7 @@ def check_matrix(name: str, matrix: Any, sparse_format: str = "csc") -> Matrix:
         if not np.isfinite(np.sum(values @ np.ones(values.shape[-1]))) and not np.all(
             np.isfinite(values)
         ):
-            raise ValueError(f"{name} must be finite, but it contains NaN or infinity.")
+            raise ValueError(f"{name} must be finite, but it has missing values (NaN) or infinity.")
     return checked
 
 

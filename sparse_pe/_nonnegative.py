@@ -24,16 +24,20 @@ _ROUND_OFF = 1e-9  # a value this far below the floor, relative to the largest, 
 
 
 class NonNegativeValueEstimator(BoundedValueEstimator):
-    r"""A linear value function with :math:`\Phi w \ge 0` at every state of a finite space.
+    r"""Estimate a linear value function that is non-negative at every state, :math:`\Phi w \ge 0`.
 
-    The Bellman-residual criterion is the quadratic program
+    The states must be finite in number. With ``criterion="br"`` it solves the quadratic program
 
     .. math:: \min_{\Phi w \ge 0} \tfrac12 \|r + \gamma P\Phi w - \Phi w\|_D^2
               + \tfrac{\beta_m}2 \|L\Phi w\|_D^2 + \text{l1}\,\|w\|_1.
 
-    The fixed point solves it with :math:`r + \gamma P\Phi w` held at its own value. Values
-    that the solver's round-off leaves below the floor are set to it, and the certificate's
-    gap counts that shortfall.
+    Here :math:`\Phi` is the dictionary, :math:`w` its weights, :math:`r` the rewards,
+    :math:`\gamma` the discount, :math:`P` the transition matrix and :math:`D` the data's weights.
+    :math:`\beta_m` is `smoothing`, and :math:`L` is the Laplacian of `graph`.
+
+    With ``criterion="fp"`` it holds the Bellman backup :math:`r + \gamma P\Phi w` fixed, solves,
+    and repeats until the backup settles. Values that the solver's round-off leaves below the floor
+    are raised to it, and the certificate's gap counts that shortfall.
 
     Parameters
     ----------
@@ -45,12 +49,13 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
         The penalty that makes :math:`w` sparse, as in `Lasso`.
     solver : str, default="clarabel"
         Any installed CVXPY solver for quadratic programs. SCS takes over if Clarabel stalls.
-        None is needed if `l1` is 0 and the linear solution clears the floor.
+        No solver runs if `l1` is 0 and the linear solution clears the floor.
     lower_bound : float, default=None
-        Ask for :math:`\Phi w \ge` this. None is 0, and refuses negative rewards.
+        The floor, which no value may go below. None is 0, and refuses negative rewards.
     n_states : int, default=None
-        The states that the floor covers, and that `predict` accepts. None takes the rows of a
-        matrix, the graph of a graph dictionary, or else all up to the last in the data.
+        The number of states that the floor covers, and that `predict` accepts. None counts the
+        rows of a matrix, the vertices of a dictionary's graph, or else the states up to the
+        largest in the data.
     smoothing, graph, laplacian, action_values
         As in `ValueEstimator`.
     tol : float, default=1e-6

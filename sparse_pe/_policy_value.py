@@ -26,18 +26,18 @@ _CUT_SHARE = 0.01  # of the discounted horizon, that may lie beyond the ends of 
 
 @dataclass(frozen=True)
 class PolicyValue:
-    r"""An estimate of :math:`E[V^\pi(s_0)]`, from `policy_value`.
+    r"""A policy's estimated value :math:`E[V^\pi(s_0)]` and its interval, from `policy_value`.
 
     Attributes
     ----------
     value : float
         The estimate.
     low, high : float
-        The ends of its interval.
+        The ends of its confidence interval.
     standard_error : float
-        The estimate's.
+        The standard error of the estimate.
     n_episodes : int
-        The episodes behind it.
+        The number of episodes that it rests on.
 
     Examples
     --------
@@ -60,18 +60,21 @@ def policy_value(
     method: str = "direct",
     coverage: float = 0.95,
 ) -> PolicyValue:
-    r"""Estimate :math:`E[V^\pi(s_0)]` over the start states of a log's episodes.
+    r"""Estimate a policy's expected return :math:`E[V^\pi(s_0)]` from a log, with an interval.
 
-    With :math:`\hat V(s) = \sum_a \pi(a|s) \hat Q(s, a)`, each method averages over episodes
+    This is off-policy evaluation of :math:`\pi`, from the start states :math:`s_0` of the log's
+    episodes. With fitted action values :math:`\hat Q` and
+    :math:`\hat V(s) = \sum_a \pi(a|s) \hat Q(s, a)`, each method averages over the episodes
 
-    .. math:: \hat V(s_0) + \sum_t \gamma^t w_t\,(r_t + \gamma\hat V(s_{t+1}) - \hat Q(s_t, a_t)),
+    .. math:: \hat V(s_0) + \sum_t \gamma^t w_t\,(r_t + \gamma\hat V(s_{t+1}) - \hat Q(s_t, a_t)).
 
-    where :math:`w_t` is the product of :math:`\pi(a|s) / \mu(a|s)` up to step t. "direct" drops
-    the sum, and "importance_sampling" sets :math:`\hat Q = 0`.
+    Step t has the state :math:`s_t`, action :math:`a_t` and reward :math:`r_t`, and :math:`\gamma`
+    is the discount. The importance weight :math:`w_t` is the product of
+    :math:`\pi(a|s) / \mu(a|s)` up to step t, where :math:`\mu` is the logging policy.
 
-    The interval is Student's, from a jackknife that refits without each of 20 groups of episodes,
-    or from the episodes themselves if nothing is fitted. It covers sampling error only: not the
-    bias of a dictionary or a penalty, nor what weights too rare to appear would have added.
+    The interval is Student's t, from a jackknife that leaves out each of up to 20 groups of
+    episodes, or from the episodes' spread if nothing is fitted. It covers sampling error only: not
+    the bias of a dictionary or a penalty, nor importance weights too rare to appear in the log.
 
     Parameters
     ----------
@@ -84,9 +87,15 @@ def policy_value(
     policy : array-like or callable
         As in `ValueEstimator.fit`. If it relies on actions that the log lacks, that warns.
     method : {"direct", "importance_sampling", "doubly_robust"}, default="direct"
-        The last two warn if few episodes carry the weight.
+        Which terms of the formula to use.
+
+        - "direct": only :math:`\hat V(s_0)`, the fitted value of the start states.
+        - "importance_sampling": only the weighted rewards, with :math:`\hat Q = 0`.
+        - "doubly_robust": all of them, so that the weighted errors correct the fit.
+
+        "importance_sampling" and "doubly_robust" warn if a few episodes carry most of the weight.
     coverage : float, default=0.95
-        The interval's, between 0 and 1.
+        The confidence level of the interval, strictly between 0 and 1.
 
     Returns
     -------

@@ -20,7 +20,7 @@ _RESTRAINTS = ("l1", "l2", "positive", "n_nonzero_coefs", "residual_tol", "max_i
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """One pass of the indirect scheme or of LSPI.
+    """The record of one pass of a `ValueEstimator` or of `LSPI`, as kept in `history_`.
 
     Attributes
     ----------

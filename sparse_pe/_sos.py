@@ -31,30 +31,37 @@ _MAX_CONE_POINTS = 300
 
 
 class SoSValueEstimator(BoundedValueEstimator):
-    r"""A value function :math:`V(s) = \phi(s)^\top Q \phi(s)` with :math:`Q \succeq 0`.
+    r"""Estimate a value function as a sum of squares, :math:`V(s) = \phi(s)^\top Q \phi(s)`.
 
-    The Bellman-residual criterion solves
+    :math:`\phi(s)` holds the atoms' values at state s. The matrix :math:`Q` is positive
+    semidefinite, so no value is negative, even at unseen states. With ``criterion="br"`` it solves
 
     .. math:: \min_{Q \succeq 0} \|r + \gamma PV - V\|_D^2 + \beta_m \|LV\|_D^2
               + \text{alpha}\,\|Q\|_F^2.
 
-    The fixed point solves that problem with :math:`r + \gamma PV` held at its own value.
+    Here :math:`r` is the rewards, :math:`P` the transition matrix and :math:`D` the data's
+    weights. :math:`\beta_m` is `smoothing`, and :math:`L` is the Laplacian of `graph`.
 
     Parameters
     ----------
     dictionary : matrix, transformer or Kernel
-        :math:`\phi`: as in `ValueEstimator`, or a `sklearn.gaussian_process.kernels` object,
+        The atoms: as in `ValueEstimator`, or a `sklearn.gaussian_process.kernels` object,
         used as given on the states, with a constant appended.
     discount : float
-        :math:`\gamma`, in [0, 1].
+        The discount factor :math:`\gamma`, in [0, 1].
     criterion : {"fp", "br"}, default="fp"
-        "br" is one convex program, but is biased on samples of a stochastic domain. "fp" is
-        sure to converge under on-policy weights, and warns if it does not.
+        The sense in which the values should meet the Bellman equation.
+
+        - "fp": the fixed point. Hold the Bellman backup :math:`r + \gamma PV` fixed, solve, and
+          repeat. It is sure to converge under on-policy weights, and warns if it does not.
+        - "br": the least squared Bellman residual. This is one convex program, but is biased on
+          samples of a stochastic domain.
     alpha : float or "auto", default="auto"
         The weight of the penalty. "auto" uses leave-one-out error on samples; on a model it
         lowers alpha until the fit stops improving, or fits the exact values if the atoms span them.
     cone : {"full", "diagonal", "symmetrized"}, default="full"
-        As in `posfn.SoSRegressor`. The last two put an atom on up to 300 states.
+        The matrices allowed for :math:`Q`, as in `posfn.SoSRegressor`. "diagonal" and
+        "symmetrized" build it from cone atoms :math:`\phi(s)\phi(s)^\top` at up to 300 states.
     solver : str, default="auto"
         As in `posfn.SoSRegressor`.
     selector : selector, default=None
@@ -65,7 +72,7 @@ class SoSValueEstimator(BoundedValueEstimator):
     smoothing, graph, laplacian, action_values
         As in `ValueEstimator`. Action values have one :math:`Q` for each action.
     n_components : int, "auto" or None, default="auto"
-        The number of landmarks, if `dictionary` is a kernel.
+        If `dictionary` is a kernel, the number of landmarks: states kept to represent the rest.
     tol : float, default=1e-6
         The largest relative duality gap, and relative fixed-point residual, that passes.
     max_iter : int, default=500
@@ -76,7 +83,7 @@ class SoSValueEstimator(BoundedValueEstimator):
     Attributes
     ----------
     factor_ : ndarray of shape (n_selected, rank), or a list with one for each action
-        A factor of :math:`Q`.
+        The matrix :math:`F` with :math:`Q = FF^\top`.
     support_ : ndarray of int
         The atoms that make up :math:`\phi`.
     alpha_ : float
@@ -85,7 +92,7 @@ class SoSValueEstimator(BoundedValueEstimator):
         Under "fp", the objective is the last projection's, and `n_iter` counts backups.
         `error_bound` is as in `ValueEstimator`.
     n_iter_ : int
-        As in the certificate.
+        The number of backups under "fp", or of the solver's steps under "br".
     dictionary_ : object
         The fitted dictionary.
 

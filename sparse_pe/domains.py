@@ -38,7 +38,7 @@ def chain(
     Parameters
     ----------
     n_states : int, default=50
-        At least 2.
+        The number of states, at least 2.
     reward_states : array-like of int, default=None
         Being in one of these pays 1. None takes the two that are a fifth of the way from
         each end: 9 and 40 of 50, which the paper counts as 10 and 41.
@@ -95,7 +95,7 @@ def boyan_chain(n_states: int = 13) -> MarkovRewardProcess:
     Parameters
     ----------
     n_states : int, default=13
-        At least 2.
+        The number of states, at least 2.
 
     Returns
     -------
@@ -115,9 +115,10 @@ def boyan_chain(n_states: int = 13) -> MarkovRewardProcess:
 
 
 def boyan_features(n_states: int = 13, n_atoms: int = 4) -> FloatArray:
-    """Return tents that interpolate linearly between evenly spaced states, the last one first.
+    """Return the atoms of `boyan_chain`, as a matrix of shape (n_states, n_atoms).
 
-    They span the value of `boyan_chain`, which has the weights (−24, −16, −8, 0) by default.
+    Each atom is a tent that peaks at one of `n_atoms` evenly spaced states, starting from the last
+    state. They represent the chain's values exactly, by default with weights (−24, −16, −8, 0).
 
     Examples
     --------
@@ -160,7 +161,10 @@ def baird_star(reward: float = 0.0) -> TabularMDP:
 
 
 def baird_features() -> FloatArray:
-    """Return the 8 atoms of `baird_star`: :math:`2w_s + w_7` for s < 6, then :math:`w_6 + 2w_7`.
+    """Return the atoms of `baird_star`, as a matrix of 7 states by 8 atoms.
+
+    With weights :math:`w`, state s < 6 has the value :math:`2w_s + w_7`, and state 6 has
+    :math:`w_6 + 2w_7`.
 
     Examples
     --------
@@ -193,7 +197,7 @@ def queue(
     service : array-like, default=(0.2, 0.4, 0.6, 0.8)
         For each action, the chance q that a job leaves. It is at most ``1 - arrival``.
     service_cost : float, default=60
-        c.
+        The factor c in the cost of serving.
 
     Returns
     -------
@@ -266,7 +270,7 @@ class GridWorld(TabularMDP):
         super().__init__(P, R=at_goal, termination=at_goal)
 
     def to_image(self, values: ArrayLike) -> FloatArray:
-        """Lay a value for each state out on the map, with NaN on the walls."""
+        """Lay a value for each state out on the map, with missing values (NaN) on the walls."""
         array = np.asarray(values, dtype=np.float64)
         if array.shape != (self.n_states,):
             raise ValueError(f"values must have shape ({self.n_states},); got {array.shape}.")

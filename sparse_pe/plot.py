@@ -22,7 +22,7 @@ _WALLS = "0.75"
 
 
 def plot_values(values: ArrayLike, domain: Any = None, *, ax: Any = None, **style: Any) -> Any:
-    """Draw :math:`V(s)`: as an image on a grid world, and otherwise as a line over the states.
+    """Draw the values :math:`V(s)`: as an image on a grid world, and otherwise as a line.
 
     Parameters
     ----------
@@ -66,7 +66,7 @@ def plot_value_map(
     ax: Any = None,
     **style: Any,
 ) -> Any:
-    r"""Draw :math:`V(s)`, :math:`\max_a Q(s, a)` or one action's values over two coordinates.
+    r"""Draw a heat map of the values, :math:`V(s)` or :math:`Q(s, a)`, over two coordinates.
 
     Parameters
     ----------
@@ -75,7 +75,7 @@ def plot_value_map(
     states : Transitions or array-like of shape (n, d)
         The picture spans their range. Other coordinates are held at their medians.
     coordinates : pair of int or str, default=(0, 1)
-        Those along x and y, by position or by name.
+        The coordinates of the state to put along x and y, by position or by name.
     action : int or label, default=None
         Whose values to draw. None takes the best at each state.
     resolution : int, default=100
@@ -127,7 +127,7 @@ def plot_policy(
     Parameters
     ----------
     policy : LSPI or callable
-        From continuous states to actions. Of probabilities, the likeliest action is drawn.
+        Maps continuous states to actions. If it gives probabilities, the likeliest is drawn.
     states, coordinates, resolution, ax
         As in `plot_value_map`.
 
@@ -182,7 +182,7 @@ class _Plane:
             )
         low, high = points[:, axes].min(axis=0), points[:, axes].max(axis=0)
         if np.any(low == high):
-            raise ValueError("states must vary along both coordinates.")
+            raise ValueError("states must vary along both coordinates. Choose other coordinates.")
         centres = low + np.outer(np.arange(resolution) + 0.5, high - low) / resolution
         self.grid = np.tile(np.median(points, axis=0), (resolution**2, 1))
         self.grid[:, axes] = np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)
@@ -206,7 +206,9 @@ def _actions(fit: Any, n_actions: int) -> NDArray[Any]:
 def plot_atoms(
     estimator: Any, domain: Any, *, action: Any = None, max_atoms: int = 16, ax: Any = None
 ) -> Any:
-    r"""Draw the selected terms :math:`w_j\phi_j`, largest first, each scaled to a peak of 1.
+    r"""Draw each selected atom :math:`\phi_j` times its weight :math:`w_j`.
+
+    The largest come first, and each is scaled to a peak of 1.
 
     Parameters
     ----------
@@ -253,6 +255,8 @@ def plot_atoms(
 
 def plot_history(estimator: Any, *, ax: Any = None, **style: Any) -> Any:
     r"""Draw the Bellman error :math:`\|TV - V\|_D` after each iteration.
+
+    :math:`TV` is the Bellman backup of the values :math:`V`, and :math:`D` is the data's weights.
 
     Parameters
     ----------

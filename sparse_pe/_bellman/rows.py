@@ -105,7 +105,10 @@ def bellman_rows(
         rows = _sampled_rows(data, action_values, policy)
     elif isinstance(data, MarkovRewardProcess):
         if action_values or policy is not None:
-            raise ValueError("A MarkovRewardProcess has no actions: data must be a TabularMDP.")
+            raise ValueError(
+                "A MarkovRewardProcess has no actions: data must be a TabularMDP for policy "
+                "or action_values=True."
+            )
         rows = _model_rows([data.P], data.R, data.termination, data.weights)
     elif policy is None:
         raise ValueError("policy is needed to evaluate a TabularMDP: fit(data, policy=...).")
@@ -157,7 +160,7 @@ def _sampled_rows(data: Transitions, action_values: bool, policy: Any) -> Bellma
 def _state_value_rows(steps: Steps) -> BellmanRows:
     weights = steps.data.weights * steps.ratios("Without action_values=True, policy")
     if not weights.any():
-        raise ValueError("policy takes none of the logged actions.")
+        raise ValueError("policy takes none of the logged actions. Log steps that follow it.")
     return _merged_rows(steps, 1, steps.visits, weights)
 
 

@@ -38,7 +38,7 @@ class Trace:
             self._system = splu(system, diag_pivot_thresh=0)
         except RuntimeError as error:
             raise ValueError(
-                "trace_decay=1 with discount=1 needs every episode to terminate."
+                "trace_decay=1 with discount=1 needs every episode to terminate. Lower either one."
             ) from error
 
     def eligibility(self, features: Matrix) -> Matrix:

@@ -22,7 +22,10 @@ TIE = 1e-12  # a split must gain more than this, so that rounding does not choos
 
 
 class BestBasis(GraphDictionary):
-    r"""The orthonormal basis :math:`B` of a tree that minimises :math:`\sum_k c(B_k^\top f)`.
+    r"""The orthonormal wavelet basis in which a given function :math:`f` is sparsest.
+
+    Among the bases in `tree`, it minimises :math:`\sum_k c(B_k^\top f)`, where :math:`B_k` is
+    atom k of the basis.
 
     The function :math:`f` is scaled to unit norm, and the cost :math:`c` is low when few
     coefficients hold most of it. The candidates are the scaling functions of any one level with
@@ -42,8 +45,11 @@ class BestBasis(GraphDictionary):
         The values of :math:`f` at the vertices, in their order, such as a reward or a Bellman
         backup. Several columns are each scaled to unit norm, and their costs add.
     cost : {"l1", "entropy"} or callable, default="l1"
-        :math:`c(x)` is :math:`|x|` or :math:`-x^2 \log x^2`. A callable maps an array of
-        coefficients to the cost of each.
+        The cost :math:`c(x)` of a coefficient :math:`x`.
+
+        - "l1": :math:`|x|`.
+        - "entropy": :math:`-x^2 \log x^2`.
+        - A callable maps an array of coefficients to the cost of each.
     n_components : int, default=None
         The number of atoms to keep; None is the whole basis.
 

@@ -33,7 +33,7 @@ class GaussianGrid(BoxDictionary):
         infinite comes from the states passed to `fit`, and by default they all do. A coordinate
         with no range is ignored.
     width : float, default=1.0
-        :math:`w`, in grid spacings.
+        The width :math:`w` of each bump, in grid spacings.
 
     Attributes
     ----------

@@ -22,8 +22,8 @@ class NeighborGraph:
 
     .. math:: W_{ij} = \exp\left(-\|x_i - x_j\|^2 / \max(\sigma_i, \sigma_j)^2\right),
 
-    where :math:`\sigma_i` is the distance from vertex :math:`i` to its last neighbour. Every
-    weight lies in :math:`[1/e, 1]`, so no outlier is cut off.
+    where :math:`x_i` is the state at vertex :math:`i`, and :math:`\sigma_i` is the distance to its
+    farthest chosen neighbour. Every weight lies in :math:`[1/e, 1]`, so no outlier is cut off.
 
     Parameters
     ----------

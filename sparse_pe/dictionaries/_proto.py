@@ -16,6 +16,9 @@ from sparse_pe.dictionaries._spectrum import smallest_eigenpairs
 class ProtoValueFunctions(GraphDictionary):
     r"""The eigenvectors of a graph Laplacian, :math:`L \phi_k = \lambda_k \phi_k`, smoothest first.
 
+    Each eigenvector :math:`\phi_k` of the Laplacian :math:`L` is an atom. The smaller its
+    eigenvalue :math:`\lambda_k`, the less it varies between neighbouring states.
+
     The atoms are orthonormal over the vertices, and each lies on one connected component. Every
     component has one atom of eigenvalue 0; larger components come first. The indicators of
     isolated vertices come last, although their eigenvalue is 0 too, so that states a sample never

@@ -16,7 +16,7 @@ EDGE = 1e-9  # in tiles; a state on an edge takes the upper tile, however its un
 
 
 class TileCoding(BoxDictionary):
-    r"""Sparse indicators :math:`\phi_k(s) = 1[s \in \text{tile } k]` of several shifted grids.
+    r"""Tile coding: indicators :math:`\phi_k(s) = 1[s \in \text{tile } k]` on shifted grids.
 
     Each of the :math:`m` tilings cuts a box into equal tiles, so every state has exactly :math:`m`
     features of 1. Tiling :math:`t` is shifted along coordinate :math:`i` by the fractional part of
@@ -32,7 +32,7 @@ class TileCoding(BoxDictionary):
     n_tiles : int or sequence of d ints, default=8
         The tiles that span the box along every coordinate, or along each.
     n_tilings : int, default=8
-        :math:`m`. With 1, the atoms are the cells of a plain grid.
+        The number of grids, :math:`m`. With 1, the atoms are the cells of a plain grid.
     bounds : array-like of shape (d, 2) or (2,), default=None
         The box: a (low, high) pair for each coordinate, or one for all. A side that is None or
         infinite comes from the states passed to `fit`, and by default they all do. A coordinate

@@ -21,6 +21,10 @@ WORK_MATRICES = 6  # held while the tree is built, beside one for each level
 class DiffusionWavelets(GraphDictionary):
     r"""Multiscale atoms from the powers of the diffusion :math:`T = D^{-1/2} W D^{-1/2}`.
 
+    :math:`T` spreads a function one step along a graph with edge weights :math:`W`, whose row sums
+    are on the diagonal of :math:`D`. Each level has *scaling functions*, smooth bumps that widen
+    from level to level, and *wavelets*, which hold the detail lost since the level before.
+
     Level :math:`j` factorises :math:`T^{2^{j-1}} \approx QR`, written in the basis
     :math:`\phi_{j-1}` of the level before, by pivoted QR. Its scaling functions are
     :math:`\phi_j = \phi_{j-1} Q`, its wavelets :math:`\psi_{j-1}` are an orthonormal basis of what

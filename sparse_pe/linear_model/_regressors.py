@@ -61,7 +61,7 @@ class _SparseLinearModel(RegressorMixin, Stored):
         return self
 
     def predict(self, X: Any) -> FloatArray:
-        """Return :math:`Xw + w_0`."""
+        """Return the predictions :math:`Xw + w_0`, one for each row of X."""
         check_is_fitted(self)
         check_table(X, None, None)
         X = validate_data(self, X, accept_sparse=("csr", "csc"), reset=False)
@@ -69,15 +69,16 @@ class _SparseLinearModel(RegressorMixin, Stored):
 
 
 class SparseRegressor(_SparseLinearModel):
-    r"""Fit :math:`y \approx Xw + w_0`, with a selector choosing the sparse :math:`w`.
+    r"""Sparse linear regression, :math:`y \approx Xw + w_0`, by a selector such as OMP or LASSO.
 
-    The loss is :math:`\tfrac12 \sum_i d_i (y_i - x_i^\top w - w_0)^2`, a sum. So the `l1` of a
+    The loss is :math:`\tfrac12 \sum_i d_i (y_i - x_i^\top w - w_0)^2`, for coefficients :math:`w`,
+    intercept :math:`w_0` and sample weights :math:`d_i`. It is a sum, not a mean, so the `l1` of a
     `Lasso` is scikit-learn's alpha times the number of rows. A sparse X is never made dense.
 
     Parameters
     ----------
     selector : Selector
-        Such as ``OMP(12)`` or ``Lasso(1.0, positive=True)``.
+        Chooses the columns and their weights, such as ``OMP(12)`` or ``Lasso(1.0, positive=True)``.
     fit_intercept : bool, default=True
         Fit an intercept, which has no penalty and is outside the selector's budget. A column that
         is constant, up to rounding, then gets no weight.
@@ -88,10 +89,13 @@ class SparseRegressor(_SparseLinearModel):
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,)
+        The coefficients :math:`w`.
     intercept_ : float
+        The intercept :math:`w_0`, which is 0 without `fit_intercept`.
     support_ : ndarray of int
         The selected columns.
     certificate_ : Certificate
+        The check that the selector's problem was solved.
     stop_reason_ : str
         As in `Selection`.
 
@@ -126,9 +130,11 @@ class SparseRegressorCV(_SparseLinearModel):
     Parameters
     ----------
     selector : Selector
-        If it has an `l1`, that is chosen among 100 penalties, and its own is the least tried.
-        Otherwise `n_nonzero_coefs` is chosen, and its own is the most tried: by default 100, or
-        a tenth of the columns if that is more.
+        The selector to tune.
+
+        - If it has an `l1`, 100 penalties are tried, none below its own `l1`.
+        - Otherwise `n_nonzero_coefs` is tried up to its own. If that is None, the limit is 100,
+          or a tenth of the columns if that is more.
     cv : int, splitter or iterable of splits, default=5
         As in scikit-learn. An integer gives folds of neighbouring rows.
     fit_intercept, standardize

@@ -24,7 +24,9 @@ def collect_transitions(
     *,
     random_state: Seed = 0,
 ) -> Transitions:
-    r"""Record steps :math:`(s, a, r, s', a')` of a Gymnasium environment, :math:`a \sim \pi(s)`.
+    r"""Run a policy in a Gymnasium environment, and log its steps :math:`(s, a, r, s', a')`.
+
+    A step is a state, an action, a reward, the next state and the next action.
 
     `Discrete` observations become integer states from 0. Others become continuous states, by
     `gymnasium.spaces.flatten`. Actions are numbered from 0, in row-major order for
@@ -83,7 +85,9 @@ def roll_out(
     max_steps: int = 10_000,
     random_state: Seed = 0,
 ) -> FloatArray:
-    r"""Return :math:`\sum_t \gamma^t r_t` for each of some episodes of a Gymnasium environment.
+    r"""Run a policy in a Gymnasium environment, and return each episode's discounted return.
+
+    That is :math:`\sum_t \gamma^t r_t`, where :math:`r_t` is the reward of step t.
 
     Parameters
     ----------
@@ -92,7 +96,7 @@ def roll_out(
     n_episodes : int, default=10
         The number of episodes.
     discount : float, default=1
-        :math:`\gamma`, in [0, 1].
+        The discount factor :math:`\gamma`, in [0, 1].
     max_steps : int, default=10000
         Cut an episode after this many steps, if the environment's own limit has not.
 
@@ -168,7 +172,10 @@ def read_model(env: Any) -> tuple[list[Matrix], FloatArray, FloatArray]:
                 "CliffWalking and Taxi do. Use collect_transitions to sample it instead."
             )
         if getattr(inner, "fickle_passenger", False):
-            raise ValueError("env has a fickle passenger, which its table env.unwrapped.P omits.")
+            raise ValueError(
+                "env has a fickle passenger, which its table env.unwrapped.P omits. "
+                "Use collect_transitions to sample it instead."
+            )
         shape = int(observations.n), int(actions.n)
         P = [sparse.dok_array((shape[0], shape[0])) for _ in range(shape[1])]
         R, termination = np.zeros(shape), np.zeros(shape)

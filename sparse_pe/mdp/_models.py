@@ -30,6 +30,7 @@ _TIE = 1e-12  # a gain this small, relative to the largest value, is round-off
 class MarkovRewardProcess:
     r"""A Markov chain with rewards, whose value solves :math:`V = R + \gamma P V`.
 
+    :math:`V` holds each state's expected return, at the discount :math:`\gamma`.
     The input is copied, and each parameter is an attribute.
 
     Parameters
@@ -81,7 +82,7 @@ class MarkovRewardProcess:
         return exact_value(self.P, self.R, self.termination, discount)
 
     def stationary_distribution(self) -> FloatArray:
-        """Return the distribution with :math:`d = dP`, or raise if there is not exactly one."""
+        """Return the long-run distribution of states, :math:`d = dP`. Raise unless it is unique."""
         return stationary_distribution(self.P, self.termination)
 
     def sample(
@@ -106,7 +107,10 @@ class MarkovRewardProcess:
 
 
 class TabularMDP:
-    r"""A decision process with :math:`Q^\pi(s, a) = R(s, a) + \gamma (P_a V^\pi)(s)`.
+    r"""A Markov decision process with finitely many states and actions, given as tables.
+
+    A policy :math:`\pi` with state values :math:`V^\pi` has the action values
+    :math:`Q^\pi(s, a) = R(s, a) + \gamma (P_a V^\pi)(s)`, where :math:`\gamma` is the discount.
 
     The input is copied, and each parameter is an attribute. A `policy` is an array of actions
     by state, a matrix of probabilities by state, a callable from an array of states to
@@ -210,7 +214,8 @@ class TabularMDP:
             improved = np.where(gains, Q.argmax(axis=1), policy)
         else:
             warn_caller(
-                f"Policy iteration was still improving at max_iter={max_iter}.", ConvergenceWarning
+                f"Policy iteration was still improving at max_iter={max_iter}. Raise max_iter.",
+                ConvergenceWarning,
             )
         return policy, values
 

@@ -22,7 +22,7 @@ def real_array(name: str, values: Any) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise ArgumentError(f"{name} must hold real numbers; got dtype {array.dtype}.")
     if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, but it contains NaN or infinity.")
+        raise ValueError(f"{name} must be finite, but it has missing values (NaN) or infinity.")
     return array
 
 

@@ -22,7 +22,10 @@ from sparse_pe.mdp._states import check_indices, check_states
 
 
 class Transitions:
-    r"""Samples :math:`(s, a, r, s')` of :math:`V(s) = E[r + \gamma V(s')]`, one a row.
+    r"""A log of steps :math:`(s, a, r, s')`: a state, action, reward and next state in each row.
+
+    They are samples of the Bellman equation :math:`V(s) = E[r + \gamma V(s')]`, for the values
+    :math:`V` at the discount :math:`\gamma`.
 
     The input is copied, and each parameter is an attribute. Index with a slice, a mask or an
     array of rows to get a subset.
@@ -39,11 +42,11 @@ class Transitions:
     actions, next_actions : array-like of shape (n,), default=None
         The actions taken at `states` and at `next_states`, numbered from 0.
     terminated : array-like of bool, default=None
-        Steps after which no reward follows: :math:`V(s')` counts as 0. None means no step.
+        Steps after which no reward follows: :math:`V(s')` counts as 0. None marks none.
     truncated : array-like of bool, default=None
         Steps after which recording stopped, as at a time limit: :math:`V(s')` still counts.
     weights : array-like of shape (n,), default=None
-        Non-negative. None gives each row weight 1.
+        How much each row counts in a fit, at least 0. None gives each row weight 1.
     episodes : array-like of shape (n,), default=None
         A label for each row's episode. Episodes may be interleaved, each in its own order.
     second_next_states : array-like, default=None
@@ -142,7 +145,7 @@ class Transitions:
             Numeric coordinates, one column of arrays of them, or one column of discrete states:
             integers from 0, or labels, which are numbered in their sorted order.
         reward : label
-            What followed the row's action.
+            The reward that followed the row's action.
         action : label, default=None
             Labels of any kind. Policies take and give these, and columns of probabilities or
             of action values follow `action_labels`: sorted, or as a categorical orders them.
@@ -217,7 +220,10 @@ class Transitions:
         return f"<Transitions: {len(self)} rows, {kind} states>"
 
     def returns(self, discount: float, bootstrap: ArrayLike | None = None) -> FloatArray:
-        r"""Return :math:`G_i = r_i + \gamma G_{i+1}` along each row's trajectory.
+        r"""Return each row's discounted return, :math:`G_i = r_i + \gamma G_{i+1}`.
+
+        :math:`r_i` is the row's reward, and :math:`G_{i+1}` is the return of its trajectory's
+        next step.
 
         A trajectory ends at a termination, a truncation, its episode's last row, or a row whose
         next state is not the state of its episode's next row.
@@ -225,7 +231,7 @@ class Transitions:
         Parameters
         ----------
         discount : float
-            :math:`\gamma`, in [0, 1].
+            The discount factor :math:`\gamma`, in [0, 1].
         bootstrap : array-like of shape (n,), default=None
             The value of each row's next state. It stands for :math:`G_{i+1}` at an end that
             is not a termination. None means 0.
@@ -350,5 +356,5 @@ def _episodes(episodes: Any, length: int) -> NDArray[Any] | None:
         return None
     labels = _check_length("episodes", np.array(episodes), length)
     if any(label is None or label != label for label in labels.tolist()):
-        raise ValueError("episodes must label every row, but it contains NaN or None.")
+        raise ValueError("episodes must label every row, but it has missing values (NaN or None).")
     return labels

@@ -18,7 +18,7 @@ def check_selector(selector: object) -> None:
 
 
 class Selector(Stored, ABC):
-    r"""Base of the selectors, which choose sparse weights :math:`w` for :math:`c(w) = b - Aw`.
+    r"""Base of the selectors, which find sparse weights :math:`w` with :math:`Aw \approx b`.
 
     Subclass it and write `select`. As in scikit-learn, the constructor only stores its
     arguments. The selector can then be cloned and searched, and works with every criterion and

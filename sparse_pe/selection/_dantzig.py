@@ -11,7 +11,9 @@ from sparse_pe.selection._results import Selection
 
 
 class DantzigLSTD(Selector):
-    r"""Minimise :math:`\|w\|_1` subject to :math:`\|b - Aw\|_\infty \le \beta`.
+    r"""The Dantzig selector: minimise :math:`\|w\|_1` with :math:`\|b - Aw\|_\infty \le \beta`.
+
+    :math:`w` is the weights, and :math:`b - Aw` is the correlations of a `LinearProblem`.
 
     This linear program (Geist, Scherrer, Lazaric and Ghavamzadeh, 2012) is convex for every
     :math:`A`. It is not LASSO-TD, whose solution meets the same constraint but may have a
@@ -21,7 +23,7 @@ class DantzigLSTD(Selector):
     Parameters
     ----------
     l1 : float, default=0
-        The bound :math:`\beta`.
+        The bound :math:`\beta` on the size of every correlation.
     solver : str, default="clarabel"
         Any installed CVXPY solver.
     refit : bool, default=False

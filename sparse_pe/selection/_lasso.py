@@ -124,7 +124,10 @@ class _PathSelector(Selector):
 
 
 class LARS(_PathSelector):
-    r"""Least-angle regression: keep :math:`|c_j| = \beta` on the active atoms as it falls.
+    r"""Least-angle regression: lower a penalty :math:`\beta`, with active :math:`|c_j| = \beta`.
+
+    :math:`c_j` is atom j's correlation in a `LinearProblem`. An atom becomes active when the size
+    of its correlation reaches the falling penalty.
 
     Unlike `Lasso` it never drops an atom, so a weight may take the sign opposite to its
     correlation. From there on the path is not the LASSO's.
@@ -165,27 +168,34 @@ class LARS(_PathSelector):
 
 
 class Lasso(_PathSelector):
-    r"""Find :math:`w` with :math:`|c_j| \le \beta`, and :math:`c_j = \beta\,\text{sign}\,w_j`.
+    r"""The LASSO: sparse weights :math:`w` that keep every correlation :math:`|c_j| \le \beta`.
 
-    The equality holds wherever :math:`w_j \ne 0`. In regression that minimises
-    :math:`\tfrac12\|y - Xw\|^2 + \beta\|w\|_1`. Where :math:`A` is not symmetric it is
-    LASSO-TD, a fixed point. Its path may fold back: `solve` follows it, and raises `SolverError`
-    if it finds no solution, while `path` raises at the first fold.
+    The correlations are :math:`c = b - Aw`, from a `LinearProblem`, and :math:`\beta` is the
+    penalty `l1`. Wherever :math:`w_j \ne 0`, they meet :math:`c_j = \beta\,\text{sign}\,w_j`. In
+    regression such weights minimise :math:`\tfrac12\|y - Xw\|^2 + \beta\|w\|_1`.
+
+    Where :math:`A` is not symmetric, as in temporal-difference learning, this is LASSO-TD, a fixed
+    point and not a minimum. Its path may *fold*: the penalty must rise again for the path to go
+    on. `solve` follows folds, and raises `SolverError` if it finds no solution. `path` raises at
+    the first fold.
 
     Parameters
     ----------
     l1 : float, default=0
         The penalty :math:`\beta`, on a sum over rows: scikit-learn's alpha times their number.
     n_nonzero_coefs : int, default=None
-        With this many atoms active, go on to the next breakpoint and stop.
+        Stop before `l1` once this many atoms are active, at the path's next breakpoint.
     solver : str, default="homotopy"
-        Or any installed CVXPY solver, such as "scs" or "clarabel". Those solve a convex
-        program at `l1`, and take neither `n_nonzero_coefs` nor `residual_tol`.
+        The algorithm.
+
+        - "homotopy": follow the exact path from one breakpoint to the next.
+        - Any installed CVXPY solver, such as "scs" or "clarabel": solve a convex program at `l1`.
+          These take neither `n_nonzero_coefs` nor `residual_tol`.
     residual_tol : float, default=None
         As in `OMP`.
     refit : bool, default=False
-        Finish by solving :math:`A_{II} w_I = b_I` on the support, which undoes the shrinkage.
-        The weights stay non-negative if `positive`.
+        Finish by solving :math:`A_{II} w_I = b_I` on the active atoms :math:`I`, which undoes the
+        shrinkage. The weights stay non-negative if `positive`.
     max_iter : int, default=None
         A cap on the steps, or on the CVXPY solver's iterations. An unfinished solve warns.
     positive : bool, default=False
@@ -288,7 +298,7 @@ class Lasso(_PathSelector):
         if exact.l1s[-1] > l1s[-1]:
             raise ValueError(
                 f"l1s goes down to {l1s[-1]:g}, but {exact.stop_reason} stops the path "
-                f"at {exact.l1s[-1]:g}."
+                f"at {exact.l1s[-1]:g}. Drop the smaller l1s, or loosen that stopping rule."
             )
         return [exact.at(l1) for l1 in l1s], exact.certificate
 

@@ -15,27 +15,32 @@ from sparse_pe.selection._tables import check_table, column_labels
 
 
 class LinearProblem:
-    r"""The correlation :math:`c(w) = b - Aw`, where :math:`A` need not be symmetric.
+    r"""A linear system :math:`Aw = b`, for which a selector finds sparse weights :math:`w`.
 
-    Regression has :math:`A = X^\top X` and :math:`b = X^\top y`. Temporal-difference
-    criteria have :math:`A = Z^\top D \Delta` and :math:`b = Z^\top D r`. `from_regression`
-    and `from_factors` build those without forming :math:`A`. Large arrays are not copied,
-    so do not change them while the problem is in use.
+    Each weight belongs to an atom, a candidate column of the model. Selectors work on the atoms'
+    correlations :math:`c(w) = b - Aw`. :math:`A` need not be symmetric.
+
+    Regression has :math:`A = X^\top X` and :math:`b = X^\top y`: see `from_regression`. For the
+    systems of temporal-difference learning, see `from_factors`. Neither forms :math:`A`. Large
+    arrays are not copied, so do not change them while the problem is in use.
 
     Parameters
     ----------
     A : array-like or sparse matrix of shape (n_atoms, n_atoms)
-        The matrix.
+        The square matrix of the system.
     b : array-like of shape (n_atoms,)
-        The correlation at :math:`w = 0`.
+        The right-hand side, which is the correlation at :math:`w = 0`.
     column_norms : array-like of shape (n_atoms,), default=None
         What greedy selectors divide :math:`|c_j|` by. None is :math:`\sqrt{|A_{jj}|}`.
 
     Attributes
     ----------
     b : ndarray of shape (n_atoms,)
+        The right-hand side.
     column_norms : ndarray of shape (n_atoms,)
+        The size of each atom, as given or computed.
     n_atoms : int
+        The number of atoms.
     scales : ndarray of shape (n_atoms,)
         Positive :math:`s` for which the entries :math:`A_{ij} / s_i s_j` are of order one.
 
@@ -85,7 +90,11 @@ class LinearProblem:
 
     @classmethod
     def from_regression(cls, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        r"""Pose :math:`\tfrac12 \sum_i d_i (y_i - x_i^\top w)^2`, for dense or sparse X."""
+        r"""Build the least-squares problem :math:`\tfrac12 \sum_i d_i (y_i - x_i^\top w)^2`.
+
+        :math:`x_i` is row i of X, which may be dense or sparse, and :math:`d_i` is its
+        `sample_weight`, 1 by default. There is no intercept.
+        """
         check_table(X, y, sample_weight)
         design = as_matrix("X", X)
         targets = check_vector("y", y, design.shape[0])
@@ -112,19 +121,23 @@ class LinearProblem:
         penalty: Any = None,
         ridge: float = 0.0,
     ) -> Self:
-        r"""Pose :math:`A = Z^\top D\Delta + G^\top G + \text{ridge}\,I`, :math:`b = Z^\top Dr`.
+        r"""Build a problem from the factors of :math:`A`, as temporal-difference learning has them.
+
+        The system has :math:`A = Z^\top D\Delta + G^\top G + \text{ridge}\,I` and
+        :math:`b = Z^\top Dr`. In LSTD, :math:`Z` holds the atoms' values at the states, and
+        :math:`\Delta` is that minus their discounted values at the next states.
 
         Parameters
         ----------
         left, right : array-like or sparse matrix of shape (n_samples, n_atoms)
             :math:`Z` and :math:`\Delta`. If they are equal, the problem is least squares.
         targets : array-like of shape (n_samples,)
-            :math:`r`.
+            The rewards or regression targets :math:`r`.
         weights : array-like of shape (n_samples,), default=None
             The diagonal of :math:`D`, 1 by default.
         penalty : array-like or sparse matrix of shape (n_rows, n_atoms), default=None
-            :math:`G`, taken as given. Laplacian regularisation is
-            :math:`\sqrt{\beta_m}\,D^{1/2} L \Phi`.
+            The matrix :math:`G` of a penalty :math:`\tfrac12\|Gw\|^2`, not weighted by :math:`D`.
+            The `smoothing` of `ValueEstimator` is :math:`G = \sqrt{\beta_m}\,D^{1/2} L \Phi`.
         ridge : float, default=0
             Added to the diagonal of :math:`A`.
 
@@ -153,7 +166,7 @@ class LinearProblem:
 
     @property
     def is_least_squares(self) -> bool:
-        """Whether :math:`A` is symmetric and positive semidefinite, as in regression and BR."""
+        """Whether :math:`A` is symmetric and positive semidefinite, as in regression."""
         return self.form.is_gram if isinstance(self.form, Factors) else self._is_gram_matrix
 
     @cached_property
@@ -168,11 +181,11 @@ class LinearProblem:
         return True
 
     def correlation(self, coef: ArrayLike) -> FloatArray:
-        """Return :math:`b - Aw`."""
+        """Return the correlations :math:`b - Aw` at the weights `coef`."""
         return self.form.correlation(check_vector("coef", coef, self.n_atoms))
 
     def apply(self, coef: ArrayLike) -> FloatArray:
-        """Return :math:`Aw`."""
+        """Return the product :math:`Aw` for the weights `coef`."""
         return self.form.apply(check_vector("coef", coef, self.n_atoms))
 
     def diagonal(self) -> FloatArray:

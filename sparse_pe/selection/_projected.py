@@ -14,12 +14,15 @@ from sparse_pe.selection._results import Selection
 
 
 class ProjectedResidualLasso(Selector):
-    r"""Minimise :math:`\tfrac12\|\Pi(r - \Delta w)\|_D^2 + \tfrac12\|Gw\|^2 + \beta\|w\|_1`.
+    r"""The LASSO on the projected Bellman residual, :math:`\Pi(r - \Delta w)`.
 
-    :math:`\Pi` projects on the span of the left factor, which is :math:`\Phi` under the
-    fixed-point criterion. This is equation 6 of Johns and Mahadevan, read literally. It is
-    convex for every :math:`A`, and it is not LASSO-TD. The problem must come from factors.
-    The certificate checks the optimality conditions of this objective.
+    It minimises :math:`\tfrac12\|\Pi(r - \Delta w)\|_D^2 + \tfrac12\|Gw\|^2 + \beta\|w\|_1` over
+    the weights :math:`w`. The problem must come from `LinearProblem.from_factors`, which defines
+    :math:`r`, :math:`\Delta`, :math:`D` and :math:`G`, or from `from_regression`. :math:`\Pi`
+    projects on the span of the left factor: the atoms, under the fixed-point criterion.
+
+    This is equation 6 of Johns and Mahadevan, read literally. It is always convex, and it is not
+    the LASSO-TD of `Lasso`. The certificate checks the optimality conditions of this objective.
 
     Parameters
     ----------

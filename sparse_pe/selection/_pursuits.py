@@ -41,6 +41,9 @@ class _Greedy(Selector):
 class MP(_Greedy):
     r"""Matching pursuit: :math:`w_j \leftarrow w_j + c_j / A_{jj}` for the largest :math:`|c_j|`.
 
+    Each step updates the weight :math:`w_j` of the one atom whose correlation :math:`c_j` in the
+    `LinearProblem` is largest, and leaves the other weights alone.
+
     An atom may be chosen again, and the correlation on the support is not zero in general.
     The certificate's gap says how far it is from zero. Unless no correlation is left, its
     kind is "stopping_rule", and it counts as converged if `max_iter` did not end the run.
@@ -52,7 +55,7 @@ class MP(_Greedy):
     normalize, residual_tol, min_pivot
         As in `OMP`.
     refit : bool, default=False
-        Finish by solving :math:`A_{II} w_I = b_I` on the support.
+        Finish by solving :math:`A_{II} w_I = b_I` on the selected atoms :math:`I`.
     max_iter : int, default=10000
         The most updates. Reaching it warns.
 
@@ -141,12 +144,17 @@ class _OrthogonalPursuit(_Greedy):
         if labels.shape != (problem.n_atoms,):
             raise ValueError(f"groups must have shape ({problem.n_atoms},); got {labels.shape}.")
         if self.n_nonzero_coefs is None:
-            raise ValueError("groups share n_nonzero_coefs equally, so that must be set.")
+            raise ValueError(
+                "groups share n_nonzero_coefs equally, so n_nonzero_coefs must be set."
+            )
         return np.unique(labels, return_inverse=True)[1]
 
 
 class OMP(_OrthogonalPursuit):
-    r"""Orthogonal matching pursuit: add the largest :math:`|c_j|`, solve :math:`A_{II} w_I = b_I`.
+    r"""Orthogonal matching pursuit: add the atom of largest correlation :math:`|c_j|`, and refit.
+
+    The correlations are :math:`c = b - Aw`, from a `LinearProblem`. After each addition, the
+    weights :math:`w` solve :math:`A_{II} w_I = b_I` on the atoms :math:`I` selected so far.
 
     Parameters
     ----------
@@ -154,7 +162,7 @@ class OMP(_OrthogonalPursuit):
         The most atoms. None goes on until no correlation is left.
     normalize : bool, default=True
         Divide each :math:`|c_j|` by the problem's `column_norms`. False is Johns and
-        Mahadevan's rule, which fails where those norms differ, as they do under BR.
+        Mahadevan's rule, which fails where those norms differ, as under ``criterion="br"``.
     groups : array-like of shape (n_atoms,), default=None
         A label for each atom. The groups get equal shares of `n_nonzero_coefs`. If the problem
         came from a frame, a series or dict keyed by its columns is matched to them by name.
@@ -162,8 +170,9 @@ class OMP(_OrthogonalPursuit):
         Stop once a step changes the residual's norm by at most this share of its first
         value. The residual is not monotone outside least squares, so this is off by default.
     min_pivot : float, default=1e-12
-        Pass over an atom whose pivot, relative to its squared norm, is this small. An atom
-        whose small pivot would multiply the first residual by ten is passed over too.
+        Guards against nearly dependent atoms. An atom's pivot is what is left of :math:`A_{jj}`
+        once the selected atoms are eliminated. Skip an atom whose pivot, relative to its squared
+        norm, is this small, or whose small pivot would multiply the first residual by ten.
 
     Examples
     --------
@@ -198,8 +207,9 @@ class OMP(_OrthogonalPursuit):
 class ORMP(_OrthogonalPursuit):
     r"""Order-recursive matching pursuit: add the atom that maximises :math:`b_I^\top w_I`.
 
-    This is forward selection: each atom is the one that lowers the squared residual most. It
-    is valid for least-squares problems only.
+    Here :math:`I` is the selected atoms, and their weights solve :math:`A_{II} w_I = b_I` in the
+    `LinearProblem`. This is forward selection: each atom is the one that lowers the squared
+    residual most. It is valid for least-squares problems only.
 
     Parameters
     ----------
@@ -233,7 +243,7 @@ class ORMP(_OrthogonalPursuit):
         if not problem.is_least_squares:
             raise ValueError(
                 "ORMP needs a least-squares problem, but A is not symmetric and positive "
-                "semidefinite, as under FP, H2 or BR with second next states. Use OMP, or "
-                "scheme='indirect'."
+                "semidefinite, as under criterion='fp' or 'h2', or 'br' with second_next_states. "
+                "Use OMP, or scheme='indirect'."
             )
         return self._run(problem, order_recursive=True, normalize=True)

@@ -53,7 +53,7 @@ class Check:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PathReport:
-    """How far a path is from the optimality conditions and from convex solves.
+    """The result of checking a LASSO or LARS path against its conditions and convex solves.
 
     `validate_path` and `validate_estimator` return it. It prints as a table, and is true when
     `ok` is.
@@ -65,8 +65,14 @@ class PathReport:
     tol : float
         The largest error that passes.
     method : str
-        The reference: "qp", "complementarity", "rescaled" or "frozen_target". It is
-        "conditions" if no convex solve contributed.
+        The convex program that the path was compared with.
+
+        - "qp": the LASSO as a quadratic program, for a least-squares problem.
+        - "complementarity": a quadratic program for the conditions, where A is not symmetric.
+        - "rescaled": that program, after rescaling the rows of A to make it convex.
+        - "frozen_target": a LASSO with its target held at the point being checked. It confirms a
+          fixed point, but there may be others.
+        - "conditions": none, so only the optimality conditions were checked.
     leaves_lasso_at : float or None
         The penalty below which a plain LARS path is not the LASSO's.
     notes : tuple of str

@@ -34,8 +34,14 @@ class Selection:
         a refit. A greedy selector's `kind` is "stopping_rule" while any correlation is left,
         since nothing proves that its atoms are the best.
     stop_reason : str
-        "n_nonzero_coefs", "l1", "residual_change", "solved" (no correlation is left),
-        "small_pivot" (no atom left can be added safely) or "max_iter".
+        Why the selector stopped.
+
+        - "n_nonzero_coefs": it had chosen as many atoms as allowed.
+        - "l1": it reached the penalty asked for.
+        - "residual_change": a step changed the residual by no more than `residual_tol` allows.
+        - "solved": no correlation is left.
+        - "small_pivot": no atom left can be added safely; see `min_pivot` in `OMP`.
+        - "max_iter": it ran out of steps.
     l1 : float
         The penalty that was reached, or 0 for a greedy selector.
 
@@ -116,7 +122,10 @@ def check_path_size(n_points: int, n_atoms: int) -> None:
 
 
 class SolutionPath:
-    r"""Weights :math:`w(\beta)` that are linear in the penalty between breakpoints.
+    r"""The path of a LASSO or LARS: its weights :math:`w(\beta)` at every penalty :math:`\beta`.
+
+    The weights follow straight lines between breakpoints, where an atom enters or leaves. Each
+    parameter is also an attribute.
 
     Parameters
     ----------

@@ -46,11 +46,13 @@ def validate_estimator(
     solver: str = "clarabel",
     tol: float = 1e-6,
 ) -> PathReport:
-    r"""Check that a fit minimises :math:`\tfrac1{2n}\|y - Xw - w_0\|^2 + \alpha P(w)`.
+    r"""Check that another library's fitted LASSO, elastic net or LARS solved its problem.
 
-    The penalty is :math:`P(w) = \sum_j v_j (\rho |w_j| + \tfrac12 (1 - \rho) w_j^2)`. The
-    estimator gives :math:`\alpha`, :math:`\rho` (`l1_ratio`), :math:`v` (`weights`), `positive`
-    and `fit_intercept`. A plain `Lars` is held to LARS's conditions, at its last penalty.
+    The weights :math:`w` and intercept :math:`w_0` should minimise
+    :math:`\tfrac1{2n}\|y - Xw - w_0\|^2 + \alpha P(w)` over the n rows, with the penalty
+    :math:`P(w) = \sum_j v_j (\rho |w_j| + \tfrac12 (1 - \rho) w_j^2)`. The estimator gives
+    :math:`\alpha` (`alpha`), :math:`\rho` (`l1_ratio`), :math:`v` (`weights`), `positive` and
+    `fit_intercept`. A plain `Lars` is held to LARS's conditions, at its last penalty.
 
     Parameters
     ----------
@@ -58,9 +60,11 @@ def validate_estimator(
         scikit-learn's `Lasso`, `ElasticNet`, `LassoLars` or `Lars`, a CV form of one, or a
         look-alike such as skglm's or celer's. It may end a pipeline, or be a search's best.
     X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The inputs that were given to `fit`.
     y : array-like of shape (n_samples,)
+        The targets that were given to `fit`.
     sample_weight : array-like of shape (n_samples,), default=None
-        As they were given to `fit`.
+        The weights that were given to `fit`, if any.
     solver, tol
         As in `validate_path`. Coordinate descent at its default `tol` is seldom this exact.
 

@@ -33,7 +33,10 @@ def validate_path(
     penalty_weights: ArrayLike | None = None,
     feature_names: ArrayLike | None = None,
 ) -> PathReport:
-    r"""Check :math:`|c_j| \le \beta`, with :math:`c_j = \beta\,\text{sign}\,w_j` on the support.
+    r"""Check that a path of weights solves the LASSO, which needs :math:`|c_j| \le \beta`.
+
+    :math:`c_j` is atom j's correlation, and :math:`\beta` is the penalty. Wherever the weight
+    :math:`w_j` is not zero, the LASSO also needs :math:`c_j = \beta\,\text{sign}\,w_j`.
 
     The conditions are checked at every breakpoint and midpoint. Some of those points are also
     compared with a convex program that is valid for the problem: in the weights where they are
@@ -57,7 +60,8 @@ def validate_path(
         The most convex solves. They are spread over the path, and include the first point that
         breaks the conditions. None solves at every point, and 0 at none.
     midpoints : bool, default=True
-        Pass False for solutions on a grid of penalties, which are not linear in between.
+        Also check halfway between breakpoints. Pass False for solutions on a grid of penalties,
+        which are not linear in between.
     positive, l2, penalty_weights : default=None
         As in `Lasso`. None is what `Lasso.path` traced the path with, and the plain LASSO for
         a path from another program.
@@ -130,7 +134,7 @@ def _check_pair(problem: LinearProblem, path: SolutionPath) -> None:
             f"path has {path.coefs.shape[1]} atoms, but problem has {problem.n_atoms}."
         )
     if not (np.isfinite(path.coefs).all() and np.isfinite(path.l1s).all()):
-        raise ValueError("path must be finite.")
+        raise ValueError("path must be finite, but it has missing values (NaN) or infinity.")
 
 
 def _check_names(problem: LinearProblem, feature_names: Any) -> tuple[str, ...] | None:
