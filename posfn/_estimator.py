@@ -10,6 +10,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from posfn._base.pickling import Stored
 from posfn._base.seeds import Seed, integer_seed
 from posfn._base.validation import ArgumentError, check_count, check_number, check_option
+from posfn._features.frames import FLOAT_INTEGERS
 from posfn._features.kernels import check_kernel
 from posfn._solvers.certificate import Certificate, warn_unless_converged
 from posfn._solvers.dispatch import check_sos_solver
@@ -20,6 +21,11 @@ from posfn._tuning.task import Settings
 def check_groups(groups: Any, n_rows: int) -> Any:
     if groups is not None and np.shape(groups) != (n_rows,):
         raise ValueError(f"groups must have shape ({n_rows},); got {np.shape(groups)}.")
+    if groups is None or isinstance(groups, np.ndarray):
+        return groups
+    if any(isinstance(label, Integral) and abs(int(label)) >= FLOAT_INTEGERS for label in groups):
+        # Or scikit-learn's splitters may read them as floats, which merges neighbours.
+        return np.fromiter(groups, object, n_rows)
     return groups
 
 

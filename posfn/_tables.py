@@ -56,7 +56,7 @@ class TableEstimator(KernelEstimator):
         points = columns.encode_raw(raw, warns=weights > 0)
         sample = Sample(points, targets, weights, check_groups(groups, len(targets)), columns)
         is_learned = isinstance(settings.kernel, str | TableKernel) and settings.cone == "full"
-        is_tuned = columns.takes_gaps or (is_learned and settings.alpha is None)
+        is_tuned = columns.takes_missing or (is_learned and settings.alpha is None)
         # A user's own splits may keep copies apart on purpose.
         if is_tuned and isinstance(settings.cv, Integral | None):
             return merge_copies(sample)
@@ -73,8 +73,8 @@ class TableEstimator(KernelEstimator):
                 return columns
             if any(column.kind == "labels" or column.period for column in columns.each):
                 raise ValueError(
-                    "categorical_features and periodic_features need kernel='auto' on the "
-                    "full cone."
+                    "categorical_features and periodic_features need kernel='auto' and "
+                    "cone='full'. Use those, or encode such columns as plain numbers."
                 )
         if not is_auto:
             return numeric_schema(raw)
@@ -83,7 +83,7 @@ class TableEstimator(KernelEstimator):
         if settings.alpha is not None and not self._may_have_shape and n_timed in (0, len(raw)):
             with suppress(ValueError):
                 columns = numeric_schema(raw)
-                columns.encode_raw(raw)  # which refuses gaps
+                columns.encode_raw(raw)  # which refuses missing values
                 return columns
         return table_schema(raw, categorical, None, counted)
 
@@ -138,10 +138,12 @@ def _check_targets(y: Any, n_rows: int) -> FloatArray:
         )
     column = raw_columns(targets[:, None])[0]
     if column.holds == "numbers" and (infinite := np.isinf(column.values)).any():
-        raise ValueError(f"{name} contains infinity, first in row {infinite.argmax()}.")
-    if (gaps := column.is_missing).any():
         raise ValueError(
-            f"{name} contains NaN or another missing value in {gaps.sum():,} row(s), first in row "
-            f"{gaps.argmax()}. Drop those rows."
+            f"{name} contains infinity, first in row {infinite.argmax()}. Drop those rows."
+        )
+    if (missing := column.is_missing).any():
+        raise ValueError(
+            f"{name} contains NaN or another missing value in {missing.sum():,} row(s), first in "
+            f"row {missing.argmax()}. Drop those rows."
         )
     return check_vector(name, targets)

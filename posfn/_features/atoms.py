@@ -1,4 +1,4 @@
-"""The features and the cone together: the paper's cones put their atoms on rows of X."""
+"""The features and the cone together: the smaller cones put a cone atom on rows of X."""
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
@@ -25,10 +25,10 @@ def fit_cone(
     solver: Solver | None = None,
     budget: Budget | None = None,
 ) -> tuple[KernelFeatures, Cone, IntArray]:
-    """Return the features, the cone, and the rows of X that carry its atoms.
+    """Return the features, the cone, and the rows of X that carry its cone atoms.
 
-    The paper's cones put an atom on every row, unless `n_components` asks for fewer. A full
-    cone that is too large for `solver` is refused without finding every landmark.
+    The two smaller cones put a cone atom on every row, unless `n_components` asks for fewer. A
+    full cone that is too large for `solver` is refused without finding every landmark.
     """
     if name == "full" and solver and solver.has_size_limit and not isinstance(n_components, str):
         count = min(n_components or len(X), _PROBE_LANDMARKS)
@@ -37,7 +37,7 @@ def fit_cone(
     on_every_row = name != "full" and _uses_every_row(n_components, len(X))
     if on_every_row and len(X) > limits.CONE_ATOMS:
         raise ValueError(
-            f"cone={name!r} with an atom on each of {len(X):,} rows is too large for memory "
+            f"cone={name!r} with a cone atom on each of {len(X):,} rows is too large for memory "
             f"(limit {limits.CONE_ATOMS:,}). Use cone='full', or a smaller n_components."
         )
     features, rows = fit_features(

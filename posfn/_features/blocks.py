@@ -1,7 +1,8 @@
 """The blocks of the additive kernel, and the inputs of the joint ones, before any learning.
 
-A column's trend or cycle has a smooth block of features and a rough one. Its labels, or its gaps,
-have one block of indicators. The joint kernels are the broad and the local one, on all columns.
+A column's trend or cycle has a smooth block of features and a rough one. Its labels, or its
+missing values, have one block of indicators. The joint kernels are the broad and the local one, on
+all columns.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._features.columns import Column, Columns
-from posfn._features.coordinates import Coordinate, Cycle, Gap, Levels, Trend
+from posfn._features.coordinates import Coordinate, Cycle, Levels, Missing, Trend
 from posfn._features.warp import fit_warp
 
 _SMOOTH_SCALE, _SMOOTH_FEATURES = 3.0, 6  # in standard deviations of the warped column
@@ -28,7 +29,7 @@ _CALENDAR = ((365.2425, 1.25, 96), (7.0, 2.0, 7), (1.0, 2.0, 24))  # days, cycle
 
 @dataclass(frozen=True)
 class Aspect:
-    """One view of a column: its trend, a cycle, its labels or its gaps."""
+    """One view of a column: its trend, a cycle, its labels or its missing values."""
 
     blocks: tuple[Coordinate, ...]  #: features of unit variance, each block with its own amplitude
     inputs: Coordinate  #: where the joint kernels place it
@@ -42,13 +43,13 @@ def find_aspects(columns: Columns, X: FloatArray, y: FloatArray) -> list[Aspect]
     aspects = []
     for position, column in enumerate(columns.each):
         x = X[:, position]
-        gaps = np.isnan(x)
+        missing = np.isnan(x)
         if column.kind == "labels":
             aspects += _levels(Levels.blank(position, len(column.labels)), x, y)
             continue
-        aspects += _levels(Gap(position, np.empty((2, 0))), x, y)
-        for aspect in _curves(position, column, x[~gaps], n_knots):
-            rows = X[~gaps][:: max(len(X) // 1_000, 1)]
+        aspects += _levels(Missing(position, np.empty((2, 0))), x, y)
+        for aspect in _curves(position, column, x[~missing], n_knots):
+            rows = X[~missing][:: max(len(X) // 1_000, 1)]
             smooth, *rough = (_standardised(block, rows) for block in aspect.blocks)
             # Only the smooth block is centred: the rough one must fade to nothing.
             centred = replace(smooth, table=smooth.table - smooth(rows).mean(axis=0))

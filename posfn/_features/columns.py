@@ -28,11 +28,11 @@ class Column:
     unit: str = "D"  #: times count these, dates from 1970
     zone: str | None = None  #: dates are read on this zone's clock
     period: float | None = None
-    is_blank: bool = False  #: it held only gaps in `fit`, so all that it holds later is a gap too
+    is_blank: bool = False  #: all its values were missing in `fit`, so later ones count as missing
 
     def encode(self, raw: RawColumn, warns: Any = slice(None)) -> FloatArray:
         """Return a float for each entry, with a warning of any new label in the rows `warns`."""
-        if self.is_blank or raw.is_missing.all():  # a column of gaps has no kind of its own
+        if self.is_blank or raw.is_missing.all():  # missing values have no kind of their own
             return np.full(len(raw.values), np.nan)
         if self.kind == "labels":
             return self._codes(raw, warns)
@@ -53,7 +53,10 @@ class Column:
         if values is None or raw.holds in ("dates", "durations"):
             raise self._changed(raw, raw.holds)
         if (infinite := np.isinf(values)).any():
-            raise ValueError(f"{raw.title} contains infinity, first in row {infinite.argmax()}.")
+            raise ValueError(
+                f"{raw.title} contains infinity, first in row {infinite.argmax()}. Replace it, or "
+                "drop those rows."
+            )
         return values
 
     def _times(self, raw: RawColumn) -> FloatArray:
@@ -73,7 +76,9 @@ class Column:
             then = "text"
         if self.kind == "dates" == raw.holds:
             then += f" in the time zone {self.zone}" if self.zone else " without one"
-        return ValueError(f"{raw.title} holds {now}, but it held {then} in fit.")
+        return ValueError(
+            f"{raw.title} holds {now}, but it held {then} in fit. Convert it, or fit again."
+        )
 
     def _codes(self, raw: RawColumn, warns: Any) -> FloatArray:
         items, known = labels_of(raw), {label: code for code, label in enumerate(self.labels)}
@@ -88,7 +93,7 @@ class Column:
             shown = ", ".join(map(repr, unseen[:5])) + (", ..." if len(unseen) > 5 else "")
             warn_caller(
                 f"{raw.title} has {len(unseen):,} label(s) that fit never saw: {shown}. "
-                "They get the average level.",
+                "They are given the effect of an average label.",
                 UserWarning,
             )
         return codes
@@ -98,14 +103,15 @@ def labels_of(raw: RawColumn) -> list[Any]:
     """Return each entry as something hashable, with None where it is missing."""
     if raw.holds == "labels":
         return raw.values.tolist()
-    values = (
-        raw.values if raw.holds == "numbers" else raw.values.astype(f"{raw.values.dtype.kind}8[us]")
-    )
+    if raw.holds == "numbers":
+        values = raw.values if raw.exact is None else raw.exact
+    else:
+        values = raw.values.astype(f"{raw.values.dtype.kind}8[us]")
     return np.where(raw.is_missing, None, values.astype(object)).tolist()  # type: ignore[call-overload]
 
 
 def as_numbers(raw: RawColumn) -> FloatArray | None:
-    """Return labels that all spell numbers as those numbers. Empty text is a gap."""
+    """Return labels that all spell numbers as those numbers. Empty text is a missing value."""
     try:
         return np.where(raw.values == "", None, raw.values).astype(float)  # type: ignore[call-overload]
     except (TypeError, ValueError):
@@ -142,8 +148,8 @@ class Columns:
     """The columns of a table, in order."""
 
     each: tuple[Column, ...]
-    takes_gaps: bool = True
-    fills: tuple[float, ...] | None = None  #: for the gaps, if the model has no place for them
+    takes_missing: bool = True
+    fills: tuple[float, ...] | None = None  #: for missing values, if the model takes none
 
     def encode(self, X: Any) -> FloatArray:
         """Return a row of floats for each row of X."""
@@ -153,20 +159,21 @@ class Columns:
         """Encode columns, with a warning of any new label in the rows `warns`."""
         self._check_names([column.name for column in raw])
         if len(raw) != len(self.each):
-            raise ValueError(f"X has {len(raw)} features, but the function takes {len(self.each)}.")
+            raise ValueError(f"X has {len(raw)} columns, but the function takes {len(self.each)}.")
         matrix = np.empty((len(raw[0].values), len(raw)))
         for position, (column, given) in enumerate(zip(self.each, raw, strict=True)):
-            if not self.takes_gaps and given.holds == "numbers":  # times as their own numbers
+            if not self.takes_missing and given.holds == "numbers":  # times as their own numbers
                 column = Column(column.name, "numbers")
             matrix[:, position] = values = column.encode(given, warns)
-            if (gaps := np.isnan(values)).any():
-                if not self.takes_gaps:
+            if (missing := np.isnan(values)).any():
+                if not self.takes_missing:
                     raise ValueError(
                         f"{given.title} contains NaN or another missing value, first in row "
-                        f"{gaps.argmax()}. Only kernel='auto' on the full cone takes those."
+                        f"{missing.argmax()}. Fill them in or drop those rows, or use "
+                        "kernel='auto' with cone='full', which takes missing values."
                     )
                 if self.fills is not None:
-                    matrix[gaps, position] = self.fills[position]
+                    matrix[missing, position] = self.fills[position]
         return matrix
 
     def _check_names(self, given: list[Any]) -> None:

@@ -31,7 +31,7 @@ class Coordinate(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Trend(Coordinate):
-    """A spline of the warped column, constant beyond its grid. It is zero at a gap."""
+    """A spline of the warped column, constant beyond its grid. A missing value gives zero."""
 
     warp: Warp
     grid: FloatArray
@@ -41,20 +41,20 @@ class Trend(Coordinate):
         return CubicSpline(self.grid, self.table, bc_type="clamped")
 
     def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
-        gaps = np.isnan(X[:, self.column])
-        w, slope = self.warp(np.where(gaps, self.warp.origin, X[:, self.column]))
+        missing = np.isnan(X[:, self.column])
+        w, slope = self.warp(np.where(missing, self.warp.origin, X[:, self.column]))
         spline = self._spline
         inside = np.clip(w, self.grid[0], self.grid[-1])
         values = (
             spline(inside, 1) * (slope * (w == inside))[:, None] if derivative else spline(inside)
         )
-        values[gaps] = 0.0
+        values[missing] = 0.0
         return values
 
 
 @dataclass(frozen=True, eq=False)
 class Cycle(Coordinate):
-    """A periodic spline, on an even grid over one period. It is zero at a gap."""
+    """A periodic spline, on an even grid over one period. A missing value gives zero."""
 
     period: float
 
@@ -64,17 +64,17 @@ class Cycle(Coordinate):
         return CubicSpline(grid, np.vstack([self.table, self.table[0]]), bc_type="periodic")
 
     def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
-        gaps = np.isnan(X[:, self.column])
+        missing = np.isnan(X[:, self.column])
         spline = self._spline
-        phase = np.where(gaps, 0.0, X[:, self.column]) % self.period / self.period
+        phase = np.where(missing, 0.0, X[:, self.column]) % self.period / self.period
         values = spline(phase, 1) / self.period if derivative else spline(phase)
-        values[gaps] = 0.0
+        values[missing] = 0.0
         return values
 
 
 @dataclass(frozen=True, eq=False)
 class Levels(Coordinate):
-    """A row for each label's code, then one for a gap, and last one for an unseen label."""
+    """A row for each label's code, then one for a missing value, then one for an unseen label."""
 
     @classmethod
     def blank(cls, column: int, n_labels: int) -> Self:
@@ -90,7 +90,7 @@ class Levels(Coordinate):
 
 
 @dataclass(frozen=True, eq=False)
-class Gap(Levels):
+class Missing(Levels):
     """A row for a present entry, and one for a missing one."""
 
     def positions(self, codes: FloatArray) -> IntArray:

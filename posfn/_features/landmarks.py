@@ -162,4 +162,7 @@ def _check_positive_semidefinite(kernel: Kernel, X: FloatArray) -> None:
 
 def _kernel_error(kernel: Kernel, lacking: str) -> ValueError:
     with np.errstate(invalid="ignore"):  # a ConstantKernel prints its square root
-        return ValueError(f"kernel {kernel} is not {lacking} on X.")
+        return ValueError(
+            f"kernel {kernel} is not {lacking} on X. Check its parameters and the scale of X, or "
+            "use kernel='auto'."
+        )

@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 from posfn._base.linalg import cholesky, inverse, whitener
 from posfn._base.typing import FloatArray, IntArray
 
-_TOLERANCE, _MAX_ITER = 1e-4, 100  # of the squared residual, in standard deviations
+_TOLERANCE = 1e-4  # of the squared residual, in standard deviations
+# Four real tables of up to 9,000 rows took under 10 steps. Reaching the cap needs no warning: it
+# gives rougher features, and the certificate is of the problem on whatever features there are.
+_MAX_ITER = 100
 EXACT_NOISE_ROWS = 15  # the weight of the belief that proportions have no more than their noise
 _MOST_LEVERAGE = 0.99
 _POOLED = 0.15  # of a row's noise is taken from all the rows, and more as its leverage grows

@@ -11,7 +11,7 @@ import numpy as np
 from posfn._base import limits
 from posfn._base.validation import ArgumentError, check_number
 from posfn._features.columns import Column, Columns, as_numbers, labels_of
-from posfn._features.frames import RawColumn
+from posfn._features.frames import RawColumn, is_large
 from posfn._solvers.certificate import warn_caller
 
 _NUMBER = re.compile(
@@ -31,8 +31,8 @@ def numeric_schema(raw: list[RawColumn]) -> Columns:
     for column in raw:
         if column.holds == "labels" and as_numbers(column) is None:
             raise ValueError(
-                f"{column.title} holds labels, and could not convert them to numbers. Only "
-                "kernel='auto' on the full cone takes labels."
+                f"{column.title} holds labels, and this kernel could not convert them to numbers. "
+                "Encode them as numbers, or use kernel='auto' with cone='full', which takes labels."
             )
         if column.holds in ("labels", "numbers"):
             columns.append(Column(column.name, "numbers"))
@@ -40,13 +40,13 @@ def numeric_schema(raw: list[RawColumn]) -> Columns:
             unit = np.datetime_data(column.values.dtype)[0]
             timed = _timed(column)
             columns.append(replace(timed, unit=unit, zone=timed.zone and "UTC"))
-    return Columns(tuple(columns), takes_gaps=False)
+    return Columns(tuple(columns), takes_missing=False)
 
 
 def table_schema(raw: list[RawColumn], categorical: Any, periodic: Any, counted: Any) -> Columns:
     """Read each column as what it is. Labels come from the rows `counted`."""
     named, periods = _categorical_positions(categorical, raw), _periods(periodic, raw)
-    counted_raw = [replace(column, values=column.values[counted]) for column in raw]
+    counted_raw = [column.take(counted) for column in raw]
     return Columns(
         tuple(
             _read_column(column, periods.get(position), is_named=position in named)
@@ -61,6 +61,7 @@ def _read_column(column: RawColumn, period: float | None, *, is_named: bool) -> 
         _check_periodic(column, is_named=is_named)
     elif is_named or column.is_declared or (column.holds == "labels" and _is_category(column)):
         labels = _labels(column)
+        _warn_of_rounded_codes(column)
         if not is_named and _are_identifiers(len(labels), len(column.values)):
             warn_caller(
                 f"{column.title} looks like identifiers: it has {len(labels):,} distinct "
@@ -74,21 +75,35 @@ def _read_column(column: RawColumn, period: float | None, *, is_named: bool) -> 
     return replace(read, period=period, is_blank=bool(column.is_missing.all()))
 
 
+def _warn_of_rounded_codes(column: RawColumn) -> None:
+    if column.holds == "numbers" and column.exact is None and is_large(column.values).any():
+        warn_caller(
+            f"categorical_features names {column.title}, whose codes are floats of 2**53 or more, "
+            "so rounding may have merged some. Load that column as integers or as text.",
+            UserWarning,
+        )
+
+
 def _check_periodic(column: RawColumn, *, is_named: bool) -> None:
     if is_named or column.holds == "dates":
         raise ValueError(
             f"periodic_features names {column.title}, which is categorical or holds dates. "
-            "It must be numeric; a date finds its own cycles."
+            "Remove it from periodic_features: a period is for numbers, and the cycles of dates "
+            "are found automatically."
         )
     if column.holds == "labels" and as_numbers(column) is None:
-        raise ValueError(f"periodic_features names {column.title}, which holds labels.")
+        raise ValueError(
+            f"periodic_features names {column.title}, which holds labels. Convert them to "
+            "numbers, or remove it from periodic_features."
+        )
 
 
 def check_table_size(columns: Columns) -> None:
     if len(columns.each) > limits.TABLE_COLUMNS:
         raise ValueError(
             f"X has {len(columns.each):,} columns, too many for the table kernel (limit "
-            f"{limits.TABLE_COLUMNS:,}). Drop some, or encode them all as numbers."
+            f"{limits.TABLE_COLUMNS:,}). Drop some, or encode them all as numbers with no "
+            "missing values."
         )
     if (total := sum(len(column.labels) for column in columns.each)) > limits.TABLE_LABELS:
         largest = max(columns.each, key=lambda column: len(column.labels))

@@ -34,29 +34,41 @@ _NEAR_FLOOR = 0.01  # of the mean target: a lower end this close to the floor is
 class SoSQuantileRegressor(TableEstimator):
     r"""Conditional quantiles that are ordered, and above a floor, at every :math:`x`.
 
-    Level :math:`k` is :math:`q_k = \text{lower\_bound} + \sum_{b \le k} \phi^\top Q_b \phi`:
-    the lowest quantile plus non-negative gaps. With the pinball loss :math:`\rho`, it solves
+    Quantile :math:`k` is :math:`q_k = \text{lower\_bound} + \sum_{b \le k} \phi^\top Q_b \phi`:
+    each adds a non-negative function to the one below, so they never cross. With the pinball
+    loss :math:`\rho`, it solves
 
     .. math:: \min_{Q_b \succeq 0} \; \sum_{i, k} w_i\,\rho_{\tau_k}(y_i - q_k(x_i))
               + \text{alpha} \sum_b R(Q_b).
 
-    With a table kernel, each training row's features come from a pilot fit that left the row
-    out. Otherwise the levels would be as narrow as the pilot's errors on its own rows.
+    By default X may be a table as it comes: numbers, labels, Booleans, dates and missing values.
+    With a table kernel, the features of each training row come from a preliminary fit (the pilot)
+    that left the row out, so that the quantiles are wide enough for new rows.
 
     Parameters
     ----------
     quantiles : sequence of float, default=(0.05, 0.5, 0.95)
-        The levels :math:`\tau_k`: rising, and strictly between 0 and 1.
+        The levels :math:`\tau_k` to fit: increasing, and strictly between 0 and 1.
     lower_bound : float, default=0
-        The floor. Targets may lie below it.
-    kernel, alpha, fit_intercept, n_components, solver, tol, max_iter, n_jobs, random_state, verbose
-        As in `SoSRegressor`. Tuning uses the held-out pinball loss.
+        The floor: no quantile is below it. Targets may be.
+    kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
+        The kernel that computes the features :math:`\phi`.
+
+        - "auto": learn one from the data, usually a table kernel, which takes labels and
+          missing values.
+        - "matern", "rbf": that kernel, with a length scale learned for each column.
+        - A `sklearn.gaussian_process.kernels` object: used as given, on X as given.
+    alpha : float or "auto", default="auto"
+        The weight of the penalty, above zero. "auto" chooses it by held-out pinball loss.
+    fit_intercept, n_components, solver, tol, max_iter, n_jobs, random_state, verbose
+        As in `SoSRegressor`.
     cv : int, splitter or iterable, default=None
-        The folds for tuning and for calibrating intervals. None is shuffled folds.
+        The folds for tuning and for calibrating intervals. None uses shuffled folds.
     categorical_features, periodic_features, penalty
         As in `SoSRegressor`.
     monotonic_cst, upper_bound
-        As in `SoSRegressor`, for every level. The band between levels may widen or narrow.
+        As in `SoSRegressor`, and they hold for every quantile. The distance between two
+        quantiles is free to grow or shrink.
 
     Attributes
     ----------
@@ -232,7 +244,10 @@ class SoSQuantileRegressor(TableEstimator):
     ) -> FloatArray:
         levels, floor = self.quantiles_, self.functions_[0].offset
         if coverage is None and len(levels) == 1:
-            raise ValueError("coverage is needed when only one level was fitted.")
+            raise ValueError(
+                "coverage has no default when only one quantile was fitted. Pass one, such as "
+                "coverage=0.9."
+            )
         share = levels[-1] - levels[0] if coverage is None else coverage
         check_coverage(share, len(self._residuals))
         low, high = (int(np.abs(levels - (1 + s * share) / 2).argmin()) for s in (-1, 1))

@@ -30,7 +30,7 @@ def stack_levels(basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
 
 @dataclass(frozen=True, kw_only=True)
 class QuantileTask(Regression):
-    """The pinball loss of every level. Each block is the gap above the level below."""
+    """The pinball loss of every level. Each block is the rise above the level below."""
 
     levels: FloatArray
 

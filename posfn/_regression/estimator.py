@@ -44,84 +44,134 @@ class SoSRegressor(RegressorMixin, TableEstimator):
 
     .. math:: \min_{Q \succeq 0} \; \sum_i w_i\,\ell(y_i, f(x_i)) + \text{alpha}\,R(Q).
 
-    By default X may be a table as it comes: numbers, labels, Booleans, dates and gaps.
+    Here :math:`\phi(x)` are the features that a kernel computes from the columns of X,
+    :math:`\ell` is the loss, :math:`w_i` are the sample weights and :math:`R` is the penalty.
+    By default X may be a table as it comes: numbers, labels, Booleans, dates and missing values.
 
     Parameters
     ----------
     kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
-        The kernel of :math:`\phi`. "auto" learns a kernel for the table, or a stationary one on
-        few rows of a smooth function. "matern" and "rbf" learn one length scale a column. A
-        `sklearn.gaussian_process.kernels` object is used as given, on X as given. Only "auto" on
-        the full cone, and a `kernel_` that it learned, take labels and gaps.
+        The kernel that computes the features :math:`\phi`.
+
+        - "auto": learn a table kernel, or a stationary (Matérn or RBF) kernel where there are
+          few rows of a smooth function.
+        - "matern", "rbf": that kernel, with a length scale learned for each column.
+        - A `sklearn.gaussian_process.kernels` object: used as given, on X as given.
+
+        Labels and missing values need a table kernel: either "auto" with `cone="full"`, or the
+        `kernel_` that such a fit learned. If X holds only numbers, with none missing, and f has
+        no shape, setting `alpha`, `n_components` or `fit_intercept=False` makes "auto" a
+        stationary kernel.
     alpha : float or "auto", default="auto"
-        The weight of the penalty, above zero. "auto" chooses it by held-out loss. A number with
-        `kernel="auto"` selects a stationary kernel if all of X reads as finite numbers.
+        The weight of the penalty, above zero. Larger is smoother. "auto" chooses it by held-out
+        loss. A number can change what `kernel="auto"` learns, as said above.
     loss : {"squared", "poisson", "huber", "absolute", "binomial"} or callable, default="squared"
-        With :math:`r = y - f`: :math:`r^2`; :math:`f - y \log f`; :math:`r^2` up to
-        :math:`|r| = \delta` and :math:`2\delta|r| - \delta^2` beyond; or :math:`|r|`. Noisy
-        targets may be negative, except under "poisson". For an exposure, pass rates as y and
-        the exposure as `sample_weight`. "binomial" is :math:`-y \log f - (1 - y) \log(1 - f)`,
-        for proportions with their trials as `sample_weight`, and keeps f within [0, 1]. A
-        callable `loss(y, f)` returns a convex CVXPY expression with one entry a row; it is solved
-        by CVXPY, on fewer landmarks.
+        The loss of one row, with the residual :math:`r = y - f`.
+
+        - "squared": :math:`r^2`. It fits the mean.
+        - "poisson": :math:`f - y \log f`, for counts. With an exposure, pass the rates as y and
+          the exposure as `sample_weight`.
+        - "huber": :math:`r^2` up to :math:`|r| = \delta`, and :math:`2\delta|r| - \delta^2`
+          beyond. It resists outliers.
+        - "absolute": :math:`|r|`. It fits the median.
+        - "binomial": :math:`-y \log f - (1 - y) \log(1 - f)`, for proportions. Pass the numbers
+          of trials as `sample_weight`. It keeps f within [0, 1], as `upper_bound=1` does.
+        - A callable `loss(y, f)` that returns a convex CVXPY expression with one entry for each
+          row. CVXPY solves it, with fewer features.
+
+        Targets may be negative, except under "poisson" and "binomial".
     delta : float or "auto", default="auto"
-        Huber's threshold, in the units of y. "auto" is 1.35 times a robust noise estimate.
+        The threshold :math:`\delta` of `loss="huber"`, in the units of y. "auto" is 1.35 times a
+        robust estimate of the noise's standard deviation.
     lower_bound : float, default=0
-        The floor: :math:`f = \text{lower\_bound} + \phi^\top Q \phi`.
+        The floor: no prediction is below it. The model becomes
+        :math:`f = \text{lower\_bound} + \phi^\top Q \phi`.
     trace_penalty : float, default=0
-        Adds this times the trace of :math:`Q` to the objective, which lowers its rank.
+        Adds this times the trace of :math:`Q` to the objective, which lowers the rank of
+        :math:`Q`.
     cone : {"full", "diagonal", "symmetrized"}, default="full"
-        "full" is every :math:`Q \succeq 0`, and fits best. The others are the two readings
-        of Bagnell and Farahmand's program for :math:`f = \sum_i a_i k^2(x_i, \cdot)`:
-        :math:`G\,\mathrm{diag}(a)` has no negative eigenvalue, or
-        :math:`G\,\mathrm{diag}(a) + \mathrm{diag}(a)\,G \succeq 0`.
+        The matrices allowed for :math:`Q`. The two smaller cones are two readings of Bagnell and
+        Farahmand's program for :math:`f = \sum_i a_i k^2(x_i, \cdot)`, with the kernel matrix
+        :math:`G`.
+
+        - "full": every :math:`Q \succeq 0`. It fits best.
+        - "diagonal": :math:`G\,\mathrm{diag}(a)` has no negative eigenvalue.
+        - "symmetrized": :math:`G\,\mathrm{diag}(a) + \mathrm{diag}(a)\,G \succeq 0`.
     fit_intercept : bool, default=True
         Append a constant 1 to :math:`\phi`, so that f need not vanish far from the data. A
         table kernel has a constant of its own.
     match_total : bool, default=False
-        Constrain :math:`\sum_i w_i f(x_i)` to equal :math:`\sum_i w_i y_i`.
+        Make the predictions on the training rows add up to the total of y:
+        :math:`\sum_i w_i f(x_i) = \sum_i w_i y_i`.
     n_components : int, "auto" or None, default="auto"
-        The number of landmarks. None is the kernel's numerical rank on X. "auto" takes up
-        to 300. On the paper's cones None puts an atom on every row, as "auto" does up to
-        1,000 rows. With a table kernel it is the number of features, and "auto" takes up to 32.
+        The size of the model. What it counts depends on the kernel and the cone.
+
+        - With a table kernel: features. "auto" takes up to 32, and None takes all that it finds.
+        - With another kernel and `cone="full"`: landmarks, the training rows that the features
+          are computed from. "auto" takes up to 300. None takes as many as the numerical rank of
+          the kernel matrix.
+        - With a smaller cone: the rows that have a coefficient :math:`a_i` (cone atoms). None
+          takes every row, and so does "auto" on up to 1,000 rows.
     solver : str, default="auto"
-        "factored" or "newton" (full cone only), or any installed CVXPY solver, such as "scs" or
-        "clarabel". On the full cone "auto" is the first under a trace penalty and the second
-        otherwise. On the others it is NNLS where that is exact, else SCS. With a shape it is
-        "newton", in an interior-point form, and "factored" is refused.
+        The solver of the convex problem.
+
+        - "auto": with `cone="full"`, "factored" if the trace is penalised (by `penalty` or
+          `trace_penalty`) and "newton" otherwise. With a smaller cone, non-negative least
+          squares where that is exact and SCS otherwise. With a callable loss, Clarabel.
+        - "factored": works on a thin factor of :math:`Q`. It needs `cone="full"`, and no shape.
+        - "newton": Newton's method. It needs `cone="full"`. With a shape it is an
+          interior-point method, which "auto" then uses too.
+        - The name of any installed CVXPY solver, such as "scs" or "clarabel".
     tol : float, default=1e-6
-        The largest relative gap that counts as converged.
+        The largest `certificate_.gap`, usually the relative duality gap, that counts as converged.
     max_iter : int, default=None
-        A cap on the iterations of the final solve.
+        The most iterations of the final solve. None leaves it to the solver.
     cv : int, splitter or iterable, default=None
-        The folds that tuning uses. None is shuffled folds, or approximate leave-one-out for a
+        The folds that tuning uses. None uses shuffled folds, or approximate leave-one-out for a
         stationary kernel under squared loss.
     n_jobs : int, default=None
-        The number of joblib workers that tune.
+        The number of joblib workers for tuning.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds landmarks, subsamples and folds.
+        Seeds the choice of landmarks, subsamples and folds.
     verbose : int, default=0
         Print progress if positive.
     categorical_features : "from_dtype" or sequence, default="from_dtype"
-        Columns that hold labels, beside those of text or a categorical type: their names,
-        their positions, or a Boolean for each column.
+        The columns that hold labels.
+
+        - "from_dtype": those of text or of a categorical type.
+        - A sequence of names or positions, or a Boolean for each column: these columns as well,
+          such as integer codes.
     periodic_features : dict, default=None
-        The period of each numeric column that wraps round, as ``{"hour": 24}``.
+        The period of each numeric column that wraps round, such as ``{"hour": 24}``.
     penalty : {"auto", "frobenius", "trace"}, default="auto"
-        :math:`R(Q)`: :math:`\|Q\|_F^2`, or :math:`\operatorname{tr} Q + 0.03\,\|Q\|_F^2 / s`
-        where :math:`s` is the root mean square of y less `lower_bound` (the mean of y under
-        "poisson"). "auto" is the second for a table kernel, and the first for any other.
+        The penalty :math:`R(Q)`.
+
+        - "auto": "trace" with a table kernel, and "frobenius" with any other.
+        - "frobenius": :math:`\|Q\|_F^2`.
+        - "trace": :math:`\operatorname{tr} Q + 0.03\,\|Q\|_F^2 / s`, which favours a sum of few
+          squares. The scale :math:`s` is the root mean square of ``y - lower_bound``, or the mean
+          of y under `loss="poisson"`.
     monotonic_cst : dict or sequence of {-1, 0, 1}, default=None
-        1 makes f rise with a column, and -1 fall, at every input. A dict names columns by label
-        or position, and a sequence has an entry for each. Any shape or `upper_bound` makes f
-        a spline, as in the guide to shapes, and `alpha` weighs its roughness. `cone`, `penalty`,
-        `trace_penalty`, `match_total` and `fit_intercept` must then keep their defaults.
+        The direction of f in each column, which holds at every input. A dict names columns by
+        label or position, and a sequence has an entry for each column.
+
+        - 1: f never falls as the column rises.
+        - -1: f never rises as the column rises.
+        - 0: no constraint.
+
+        This, `curvature_cst`, `upper_bound` and `loss="binomial"` each give f a *shape*. Then f
+        is a spline, `alpha` weighs its roughness, and `cone`, `penalty`, `trace_penalty`,
+        `match_total` and `fit_intercept` must keep their defaults. See the guide to shapes.
     curvature_cst : dict or sequence of {-1, 0, 1}, default=None
-        1 makes f convex in one column, at every input. -1 makes it concave over that column's
-        range in `fit`, and beyond it in the direction in which `monotonic_cst` makes f rise.
-        It cannot be combined with `upper_bound`.
+        The curvature of f in one column, which is named as in `monotonic_cst`. It cannot be
+        combined with `upper_bound` or `loss="binomial"`.
+
+        - 1: f is convex in the column, at every input.
+        - -1: f is concave over the column's range in `fit`. If `monotonic_cst` names the column
+          too, f is also concave beyond that range on the side where it rises.
+        - 0: no constraint.
     upper_bound : float, default=None
-        A ceiling that f never passes.
+        The ceiling: no prediction is above it.
 
     Attributes
     ----------
@@ -130,14 +180,14 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     certificate_ : Certificate
         The objective, and the evidence that it is optimal.
     alpha_ : float
-        Alpha, as given or tuned. It belongs with `kernel_`, which decides the penalty.
+        Alpha, as given or tuned. To reuse it, pass `kernel_` too, which decides the penalty.
     kernel_ : Kernel
         The kernel, as given or tuned, in the units of X.
     tuning_results_ : dict of lists
         The `kernel`, `alpha` and held-out `loss` of each setting tried, and which was `chosen`.
     dual_coef_ : ndarray of shape (n_samples,) or None
-        The paper's coefficients :math:`a`; None on the full cone, where f has no such form.
-        With an intercept, their kernel is :math:`(k + 1)^2`.
+        The coefficients :math:`a` of the two smaller cones, or None with `cone="full"`. With
+        `fit_intercept`, they weigh :math:`(k + 1)^2` in place of :math:`k^2`.
     delta_ : float or None
         Huber's threshold, as given or estimated.
     n_iter_ : int

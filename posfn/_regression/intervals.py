@@ -24,7 +24,8 @@ def check_coverage(coverage: float, n_rows: float = np.inf) -> None:
     if n_rows < (needed := np.ceil(coverage / (1 - coverage) * (1 - 1e-9))):
         warn_caller(
             f"coverage={coverage:g} needs at least {needed:,.0f} held-out rows; the fit had "
-            f"{n_rows:,}. Expect to cover about {n_rows / (n_rows + 1):.1%}.",
+            f"{n_rows:,}. Expect to cover about {n_rows / (n_rows + 1):.1%}. Lower coverage, or "
+            "fit more rows.",
             UserWarning,
         )
 

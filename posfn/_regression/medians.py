@@ -33,7 +33,7 @@ def local_medians(sample: Sample, seed: int) -> LocalMedians:
     X, y = sample.X[kept], sample.y[kept]
     if len(kept) == 1:
         return LocalMedians(kept, y, abs(float(y[0])) or 1.0)
-    if sample.columns is not None and sample.columns.takes_gaps:
+    if sample.columns is not None and sample.columns.takes_missing:
         aspects = find_aspects(sample.columns, X, y)
         points = np.column_stack([evaluate(tuple(a.inputs for a in aspects), X), np.zeros(len(X))])
     else:

@@ -32,7 +32,9 @@ def plan_regression(
     rows, fields = sample.rows, vars(squared)
     if squared.match_total and squared.weights @ squared.targets < 0:
         raise ValueError(
-            "match_total=True needs a total of y that is not negative, less lower_bound."
+            "match_total=True cannot be met: the mean of y is below lower_bound, "
+            f"{squared.bound:g}, and no prediction can be. Reduce lower_bound, or set "
+            "match_total=False."
         )
 
     def scales(seed: int) -> FloatArray:
@@ -77,10 +79,14 @@ def plan_regression(
 def _check_counts(task: Regression) -> None:
     if task.y.min() < 0:
         raise ValueError(
-            f"y must not be negative under loss='poisson'; its least value is {task.y.min():g}."
+            f"y must not be negative under loss='poisson'; its least value is {task.y.min():g}. "
+            "Correct those rows, or use loss='squared'."
         )
     if task.bound < 0:
-        raise ValueError("lower_bound must not be negative under loss='poisson'.")
+        raise ValueError(
+            "lower_bound must not be negative under loss='poisson', which takes the logarithm "
+            f"of the prediction; got {task.bound:g}."
+        )
 
 
 def binomial_ceiling(lower: float, upper: Any) -> float:

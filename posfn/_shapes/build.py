@@ -98,16 +98,16 @@ def _own_column(sample: Sample, shapes: Shapes) -> tuple[PlainColumn | None, boo
     """Return the column that has an axis of its own, and whether anything else varies."""
     assert sample.columns is not None
     X = sample.X[sample.rows]
-    gaps = np.isnan(X)
-    varying = np.flatnonzero((X[0] != X).any(axis=0) & ~gaps.all(axis=0))
+    missing = np.isnan(X)
+    varying = np.flatnonzero((X[0] != X).any(axis=0) & ~missing.all(axis=0))
     position = shapes.curved
-    if position is None and len(varying) == 1 and not gaps[:, varying].any():
+    if position is None and len(varying) == 1 and not missing[:, varying].any():
         column = sample.columns.each[varying[0]]
         is_trend = column.kind == "numbers" or varying[0] in shapes.trends
         position = int(varying[0]) if is_trend and not column.period else None
     if position is None:
         return None, True
-    present = X[~gaps[:, position], position]
+    present = X[~missing[:, position], position]
     is_alone = set(varying) <= {position} and len(present) in (0, len(X))
     return PlainColumn(position, float(np.median(present)) if len(present) else 0.0), not is_alone
 

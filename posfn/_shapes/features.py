@@ -26,7 +26,7 @@ class PlainColumn:
     """A column as it is."""
 
     position: int
-    fill: float  #: for a gap
+    fill: float  #: for a missing value
 
     def __call__(self, X: FloatArray) -> FloatArray:
         return np.where(np.isnan(X[:, self.position]), self.fill, X[:, self.position])
@@ -80,7 +80,7 @@ class ShapeFeatures:
         return total / (2 * self.at(coordinates)[:, None, :])
 
     def factors(self, points: FloatArray) -> list[FloatArray]:
-        """Return the factor of each level's gap over the last, from a row of points a level."""
+        """Return the factor of each level's rise over the last, from a row of points a level."""
         first = self.axes[0]
         levels = [first.continued(row.reshape(first.size, -1)).ravel() for row in points]
-        return [np.diag(np.sqrt(gap.clip(0))) for gap in np.diff(levels, axis=0, prepend=0.0)]
+        return [np.diag(np.sqrt(rise.clip(0))) for rise in np.diff(levels, axis=0, prepend=0.0)]

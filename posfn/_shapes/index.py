@@ -209,7 +209,7 @@ class IndexFit:
 
 
 def _column_blocks(columns: Columns, roots: Roots, position: int, fill: float) -> list[FloatArray]:
-    """Return the features of one column's trend, with `fill` in its gaps."""
+    """Return the features of one column's trend, with `fill` for its missing values."""
     alone = np.zeros_like(roots.X)
     alone[:, position] = np.nan_to_num(roots.X[:, position], nan=fill)
     trend = find_aspects(columns, alone, roots.values)[:1]

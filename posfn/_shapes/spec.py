@@ -53,11 +53,12 @@ def read_shapes(
     ceiling = None if upper is None else _ceiling(lower, float(upper))
     if len(curvatures) > 1:
         names = [columns.each[position].name for position in curvatures]
-        raise ValueError(f"curvature_cst takes one column; got {names}.")
+        raise ValueError(f"curvature_cst can make only one column convex or concave; got {names}.")
     if curvatures and upper is not None:
         raise ValueError(
             "curvature_cst cannot be combined with upper_bound or loss='binomial': beyond the "
-            "data its tangent would pass the bound."
+            "data, a convex or concave fit goes on in a straight line, which could cross the "
+            "ceiling. Drop one of them."
         )
     if not (trends or curvatures or upper is not None):
         return None
@@ -93,7 +94,7 @@ def _signs(argument: str, given: Any, columns: Columns) -> dict[int, int]:
     if hasattr(given, "items"):  # a dict, or a series that is indexed by the columns' names
         pairs = [(column_position(argument, key, columns.each), s) for key, s in given.items()]
         if len(dict(pairs)) < len(pairs):
-            raise ValueError(f"{argument} names a column twice: by its name and its position.")
+            raise ValueError(f"{argument} names a column twice, by name and by position. Keep one.")
     elif isinstance(given, str) or not np.iterable(given):
         raise ArgumentError(
             f"{argument} must be a dict of columns, or a list with an entry for each; got "
@@ -101,7 +102,8 @@ def _signs(argument: str, given: Any, columns: Columns) -> dict[int, int]:
         )
     elif len(pairs := list(enumerate(given))) != len(columns.each):
         raise ValueError(
-            f"{argument} has {len(pairs)} entries, but X has {len(columns.each)} column(s)."
+            f"{argument} has {len(pairs)} entries, but X has {len(columns.each)} column(s). "
+            "Give one for each column, with 0 for no constraint, or use a dict."
         )
     for position, sign in pairs:
         column = columns.each[position]
@@ -112,9 +114,9 @@ def _signs(argument: str, given: Any, columns: Columns) -> dict[int, int]:
             )
         if sign and (column.kind == "labels" or column.period):
             kind = "periodic" if column.period else "categorical"
-            way_out = "" if column.period else " If its labels have an order, pass their ranks."
+            way_out = "" if column.period else " Or, if its labels can be ranked, pass their ranks."
             raise ValueError(
-                f"{argument} gives a shape to column {column.name!r}, which is {kind}. A shape "
-                f"needs a line of numbers or times.{way_out}"
+                f"{argument} gives a shape to column {column.name!r}, which is {kind}, so its "
+                f"values have no order. Leave it out of {argument}.{way_out}"
             )
     return {position: int(sign) for position, sign in sorted(pairs) if sign}

@@ -16,14 +16,14 @@ _TRIMMED = 0.005  # of the rows at each end, where no step is centred
 
 @dataclass(frozen=True, eq=False)
 class Warped(Coordinate):
-    """The warped column times the one entry of `table`, its sign. It is zero at a gap."""
+    """The warped column times the one entry of `table`, its sign. A missing value gives zero."""
 
     warp: Warp
 
     def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
-        gaps = np.isnan(X[:, self.column])
-        values = self.warp(np.where(gaps, self.warp.origin, X[:, self.column]))[derivative]
-        return np.where(gaps, 0.0, values)[:, None] * self.table
+        missing = np.isnan(X[:, self.column])
+        values = self.warp(np.where(missing, self.warp.origin, X[:, self.column]))[derivative]
+        return np.where(missing, 0.0, values)[:, None] * self.table
 
 
 def place_steps(w: FloatArray, count: int) -> FloatArray:

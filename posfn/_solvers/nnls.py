@@ -21,14 +21,14 @@ class NNLS(Solver):
     def lacks(self, problem: SoSProblem, cone: Cone) -> str | None:
         plain = problem.n_blocks == 1 and problem.linear is None and problem.total is None
         applies = plain and type(problem.loss) is SquaredLoss and cone.is_orthant
-        return None if applies else "plain least squares on independent atoms"
+        return None if applies else "plain least squares on independent cone atoms"
 
     def check_size(self, cone: Cone, *, n_rows: int, order: int) -> None:
         assert cone.atoms is not None
         if (n_rows + len(cone.atoms)) * len(cone.atoms) > limits.NNLS_ENTRIES:
             raise ValueError(
-                f"The diagonal cone on {n_rows:,} rows and {len(cone.atoms):,} atoms is too large "
-                f"for memory (limit {limits.NNLS_ENTRIES:,} entries). Use cone='full', or a "
+                f"The diagonal cone on {n_rows:,} rows and {len(cone.atoms):,} cone atoms is too "
+                f"large for memory (limit {limits.NNLS_ENTRIES:,} entries). Use cone='full', or a "
                 "smaller n_components."
             )
 

@@ -38,7 +38,7 @@ def uses_table(plan: Plan, sample: Sample, settings: Settings) -> bool:
     """Tell whether to pose the task on features of a table kernel."""
     if plan.table is None or sample.columns is None or settings.cone != "full":
         return False
-    if not sample.columns.takes_gaps:
+    if not sample.columns.takes_missing:
         return False
     if isinstance(settings.kernel, TableKernel) or not _is_plain(sample):
         return True

@@ -28,7 +28,7 @@ RISING = {"monotonic_cst": {"dose": 1}}
         ({"monotonic_cst": [2, 0, 0]}, "-1, 0 or 1 .* got 2 for column 'dose'"),
         ({"monotonic_cst": {"dose": "up"}}, "-1, 0 or 1"),
         ({"monotonic_cst": 1}, "must be a dict of columns, or a list"),
-        ({"curvature_cst": [1, 1, 0]}, r"one column; got \['dose', 'hour'\]"),
+        ({"curvature_cst": [1, 1, 0]}, r"one column convex or concave; got \['dose', 'hour'\]"),
         ({"upper_bound": 1.0, "lower_bound": 1.0}, "upper_bound must be above lower_bound"),
         ({"upper_bound": np.nan}, "upper_bound must be a finite number"),
         ({"upper_bound": 2.0, "loss": "binomial"}, "from 0 to 1 under loss='binomial'"),

@@ -199,7 +199,7 @@ def test_a_missing_target_is_named(dtype):
         ({"periodic_features": {9: 24}}, "periodic_features names 9"),
         ({"periodic_features": {"rooms": 0}}, "period of 'rooms'"),
         ({"periodic_features": {"shop": 3}}, "column 'shop' of X, which holds labels"),
-        ({"periodic_features": {"day": 7}}, "a date finds its own cycles"),
+        ({"periodic_features": {"day": 7}}, "cycles of dates are found"),
         ({"periodic_features": ["rooms"]}, "periodic_features must map"),
         ({"kernel": "rbf", "periodic_features": {"rooms": 5}}, "need kernel='auto'"),
         ({"kernel": RBF()}, "column 'shop' of X holds labels"),
