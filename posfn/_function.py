@@ -16,7 +16,7 @@ def check_points(X: ArrayLike, features: Features, columns: Columns | None) -> F
         return columns.encode(X)
     points = check_array(X, dtype=np.float64, input_name="X")
     if points.shape[1] != (expected := features.landmarks.shape[1]):
-        raise ValueError(f"X has {points.shape[1]} features, but the function takes {expected}.")
+        raise ValueError(f"X has {points.shape[1]} columns, but the function takes {expected}.")
     return points
 
 

@@ -85,8 +85,9 @@ def _array_columns(X: Any) -> Iterator[RawColumn]:
 def _series_column(series: nw.Series) -> RawColumn:
     name, dtype = series.name, series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
-        values = np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)
-        return _number_column(name, values, series.to_list)
+        # Arrow refuses a cast that would round, so NumPy converts the widest integers.
+        numbers = series if dtype in (nw.Int64, nw.UInt64) else series.cast(nw.Float64)
+        return _number_column(name, np.asarray(numbers.to_numpy(), dtype=float), series.to_list)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return RawColumn(name, utc.to_numpy(), zone=dtype.time_zone)

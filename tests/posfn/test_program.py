@@ -135,7 +135,7 @@ def test_bad_arguments():
         program.solve(program.penalty, solver="newton")
     with pytest.raises(ValueError, match="y must have shape"):
         program.objective(Y[1:], 1.0)
-    with pytest.raises(ValueError, match="2 features"):
+    with pytest.raises(ValueError, match="2 columns"):
         program.values_at([[0.0, 1.0]])
     with pytest.raises(ValueError, match="kernel must be"):
         SoSProgram("rbf", X)
