@@ -118,7 +118,8 @@ def boyan_features(n_states: int = 13, n_atoms: int = 4) -> FloatArray:
     """Return the atoms of `boyan_chain`, as a matrix of shape (n_states, n_atoms).
 
     Each atom is a tent that peaks at one of `n_atoms` evenly spaced states, starting from the last
-    state. They represent the chain's values exactly, by default with weights (−24, −16, −8, 0).
+    state. At a discount of 1 they represent the chain's values exactly, by default with weights
+    (−24, −16, −8, 0).
 
     Examples
     --------

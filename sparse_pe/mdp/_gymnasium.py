@@ -13,7 +13,7 @@ from posfn._base.seeds import Seed, random_generator
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError, check_count, check_number
 from sparse_pe._matrices import Matrix
-from sparse_pe.mdp._policies import policy_probabilities
+from sparse_pe.mdp._policies import is_table, policy_probabilities
 from sparse_pe.mdp._transitions import Transitions
 
 
@@ -138,11 +138,13 @@ def _play(env: Any, policy: Any, rng: np.random.Generator) -> Iterator[_Step]:
     """Yield the steps of one episode after another. Only the first reset is seeded."""
     encode = _state_encoder(env.observation_space)
     n_actions, decode = _action_decoder(env.action_space)
-    is_mapping = hasattr(policy, "keys")  # as a Series is, too
+    policy, keys = _read_table(policy, env.observation_space)
 
     def choose(state: Any) -> tuple[int, float]:
         if policy is None:
             return int(rng.integers(n_actions)), 1 / n_actions
+        if keys is not None and state not in keys:
+            raise ValueError(f"policy must have an entry for each state; it lacks {state}.")
         chances = policy_probabilities(policy, np.array([state]), n_actions)[0]
         action = int(rng.choice(n_actions, p=chances))
         return action, chances[action]
@@ -155,10 +157,28 @@ def _play(env: Any, policy: Any, rng: np.random.Generator) -> Iterator[_Step]:
             # Plain values, since an environment may reuse the arrays that it returns.
             reward, ended, cut = np.asarray(reward).item(), bool(ended), bool(cut)
             following = encode(observation)
-            # A mapping needs no entry for a state in which episodes only end.
-            next_action, next_chance = choose(state if ended and is_mapping else following)
+            try:
+                next_action, next_chance = choose(following)
+            except ValueError:
+                # A mapping needs no action for a state in which episodes only end.
+                if not ended or keys is None:
+                    raise
+                next_action, next_chance = choose(state)
             yield _Step(state, action, chance, reward, following, next_action, ended, cut)
             state, action, chance, over = following, next_action, next_chance, ended or cut
+
+
+def _read_table(policy: Any, space: Any) -> tuple[Any, Any]:
+    """Return the policy, and its keys if it is a mapping, a series or a frame."""
+    if not (is_table(policy) and hasattr(policy, "keys") and _is_discrete(space)):
+        return policy, None
+    if hasattr(policy, "loc"):
+        # States are looked up one at a time, so decide once whether the index names them.
+        index, states = set(policy.index), set(range(space.n))
+        if not (index <= states or index >= states):
+            policy = policy.reset_index(drop=True)
+        return policy, policy.index
+    return policy, policy.keys()
 
 
 def read_model(env: Any) -> tuple[list[Matrix], FloatArray, FloatArray]:

@@ -2,15 +2,15 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_count, check_number, check_option
-from posfn._solvers.certificate import warn_unless_converged
+from posfn._solvers.certificate import warn_caller, warn_unless_converged
 from sparse_pe.selection._base import Selector
 from sparse_pe.selection._engines.active import check_capacity
 from sparse_pe.selection._engines.greedy import Pursuit, matching_pursuit, orthogonal_pursuit
@@ -135,12 +135,7 @@ class _OrthogonalPursuit(_Greedy):
     def _group_numbers(self, problem: LinearProblem) -> IntArray | None:
         if self.groups is None:
             return None
-        try:
-            labels = np.asarray(in_column_order("groups", self.groups, problem._names))
-        except ValueError:
-            if isinstance(self.groups, dict):
-                raise
-            labels = np.asarray(self.groups)  # a series with other labels goes by position
+        labels = _group_labels(self.groups, problem._names)
         if labels.shape != (problem.n_atoms,):
             raise ValueError(f"groups must have shape ({problem.n_atoms},); got {labels.shape}.")
         if self.n_nonzero_coefs is None:
@@ -148,6 +143,22 @@ class _OrthogonalPursuit(_Greedy):
                 "groups share n_nonzero_coefs equally, so n_nonzero_coefs must be set."
             )
         return np.unique(labels, return_inverse=True)[1]
+
+
+def _group_labels(groups: Any, names: tuple[str, ...] | None) -> NDArray[Any]:
+    """Return each atom's group. A series that is not keyed by the columns goes by position."""
+    try:
+        ordered = in_column_order("groups", groups, names)
+    except ValueError as error:
+        if isinstance(groups, dict) or names is None:
+            raise
+        pairs = zip(map(str, groups.keys()), names, strict=False)
+        if any(key != name and key in names for key, name in pairs):
+            warn_caller(f"{error} It is read by position, not by its labels.", UserWarning)
+        return np.asarray(groups)
+    if ordered is not groups and any(isinstance(label, tuple) for label in ordered):
+        return np.fromiter(ordered, dtype=object)  # a tuple is one label, not a row
+    return np.asarray(ordered)
 
 
 class OMP(_OrthogonalPursuit):
@@ -165,7 +176,8 @@ class OMP(_OrthogonalPursuit):
         Mahadevan's rule, which fails where those norms differ, as under ``criterion="br"``.
     groups : array-like of shape (n_atoms,), default=None
         A label for each atom. The groups get equal shares of `n_nonzero_coefs`. If the problem
-        came from a frame, a series or dict keyed by its columns is matched to them by name.
+        came from a frame, a series or dict keyed by all its columns' names, as text, is matched to
+        them by name. Any other series is read by position.
     residual_tol : float, default=None
         Stop once a step changes the residual's norm by at most this share of its first
         value. The residual is not monotone outside least squares, so this is off by default.

@@ -72,7 +72,7 @@ class PathReport:
         - "rescaled": that program, after rescaling the rows of A to make it convex.
         - "frozen_target": a LASSO with its target held at the point being checked. It confirms a
           fixed point, but there may be others.
-        - "conditions": none, so only the optimality conditions were checked.
+        - "conditions": none was solved, so the report rests on the optimality conditions alone.
     leaves_lasso_at : float or None
         The penalty below which a plain LARS path is not the LASSO's.
     notes : tuple of str

@@ -130,6 +130,13 @@ def test_a_column_that_varies_only_by_rounding_is_a_constant(wrap, standardize, 
 FRAME = pd.DataFrame(X, columns=list("abcdefgh"))
 
 
+@pytest.mark.parametrize(("start", "tick"), [(1.7e9, 2.0**-10), (1.7e18, 1024.0)])
+def test_a_timestamp_is_no_constant(start, tick):
+    ticks = np.arange(60.0)
+    fit = SparseRegressor(OMP(1)).fit(np.c_[X, start + tick * ticks], ticks)
+    assert fit.coef_[-1] == pytest.approx(1 / tick)
+
+
 def test_labelled_groups_follow_the_columns():
     def support(groups):
         return SparseRegressor(OMP(2, groups=groups)).fit(FRAME, Y).support_.tolist()
@@ -138,6 +145,9 @@ def test_labelled_groups_follow_the_columns():
     assert 1 in support(groups.to_numpy())
     assert support(groups[::-1]) == support(dict(groups)) == support(groups.to_numpy())
     assert support(groups.rename(str.upper)) == support(groups)
+    assert support(groups.map(lambda group: ("site", group))[::-1]) == support(groups)
+    with pytest.warns(UserWarning, match=r"differs in \['H', 'h'\].*by position"):
+        support(groups[::-1].rename({"h": "H"}))
     with pytest.raises(ValueError, match=r"groups must have the labels.*\['h'\]"):
         support(dict(groups[:-1]))
 

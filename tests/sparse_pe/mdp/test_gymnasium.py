@@ -2,6 +2,7 @@ import sys
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
@@ -148,3 +149,24 @@ def test_a_mapping_needs_no_action_where_episodes_only_end():
     log, expected = (collect_transitions("FrozenLake-v1", 200, each) for each in (mapping, table))
     assert log.terminated.any()
     assert_array_equal(log.states, expected.states)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_whole_table_gives_its_own_action_at_every_state(first, as_frame):
+    table, index = np.arange(16) % 3, np.arange(16) + first
+    policy = pd.DataFrame(np.eye(4)[table], index) if as_frame else pd.Series(table, index)
+    log = collect_transitions("FrozenLake-v1", 60, policy)
+    assert log.terminated.any()
+    assert_array_equal(log.actions, table[log.states])
+    assert_array_equal(log.next_actions, table[log.next_states])
+
+
+def test_a_series_may_lack_only_the_states_where_episodes_end():
+    table = np.arange(16) % 3
+    short = pd.Series(table).drop([5, 7, 11, 12, 15])
+    for policy in (short, short.reindex(range(16))):
+        log = collect_transitions("FrozenLake-v1", 60, policy)
+        assert_array_equal(log.actions, table[log.states])
+    with pytest.raises(ValueError, match="it lacks 0"):
+        roll_out("FrozenLake-v1", pd.Series(table).drop(0))
