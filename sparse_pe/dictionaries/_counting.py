@@ -69,6 +69,7 @@ def _gauss_rules(matrix: sparse.csr_array, n_probes: int) -> list[tuple[FloatArr
             following -= diagonal[step] * current
             beside[step] = norm = np.sqrt(np.einsum("i,i", following, following))
             previous, current = current, following / max(norm, np.finfo(float).tiny)
-        nodes, vectors = linalg.eigh_tridiagonal(diagonal, beside[:-1])
+        # The default driver of older SciPy can fail on the repeated nodes that Lanczos leaves.
+        nodes, vectors = linalg.eigh_tridiagonal(diagonal, beside[:-1], lapack_driver="stev")
         rules.append((nodes, vectors[0] ** 2 * size / n_probes))
     return rules
