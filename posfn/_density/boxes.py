@@ -10,7 +10,7 @@ from posfn._base.typing import FloatArray
 
 def check_box(name: str, box: Any, n_features: int) -> FloatArray:
     """Return rows (low, high), with None as an infinite side."""
-    wanted = f"{name} must hold one (low, high) pair for each of the {n_features} features"
+    wanted = f"{name} must hold one (low, high) pair for each of the {n_features} columns"
     try:
         pairs = np.atleast_2d(np.array([(None, None)] * n_features if box is None else box, object))
         sides = np.where(np.equal(pairs, None), [-np.inf, np.inf], pairs).astype(float)  # type: ignore[call-overload]

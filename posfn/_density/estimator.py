@@ -46,7 +46,7 @@ class SoSDensity(DensityMixin, KernelEstimator):
     Parameters
     ----------
     support : sequence of (low, high), default=None
-        The box, one pair a feature. A side may be infinite or None. None is all of space.
+        The box, one pair a column. A side may be infinite or None. None is all of space.
         On a bounded box :math:`\phi` includes a constant.
     kernel : {"auto", "rbf"} or RBF, default="auto"
         "auto" learns a rising warp of each skewed or heavy-tailed axis, fits several length
@@ -62,7 +62,7 @@ class SoSDensity(DensityMixin, KernelEstimator):
         an RBF.
     alpha, solver, tol, max_iter, n_jobs, random_state, verbose
         As in `SoSRegressor`. Tuning uses the held-out log-likelihood. For an RBF a good alpha
-        grows with the square of the volume that the data fill, so with many features leave it
+        grows with the square of the volume that the data fill, so with many columns leave it
         at "auto".
 
     Attributes
@@ -162,14 +162,14 @@ class SoSDensity(DensityMixin, KernelEstimator):
         return self._mixture.probability(check_box("box", box, len(self.support_)))
 
     def quantile(self, q: ArrayLike) -> Any:
-        """Return the value below which a density of one feature has the share `q` of its mass.
+        """Return the value below which a density of one column has the share `q` of its mass.
 
         The result has the shape of `q`. Levels 0 and 1 give the sides of the support.
         """
         check_is_fitted(self, "support_")
         if len(self.support_) > 1:
             raise ValueError(
-                f"quantile needs a density of one feature; this has {len(self.support_)}. "
+                f"quantile needs a density of one column; this has {len(self.support_)}. "
                 "Take a marginal or a conditional first."
             )
         levels = check_vector("q", np.ravel(q))

@@ -16,7 +16,7 @@ from posfn._density.mixture import Member, Mixture
 from posfn._density.stacking import choose_members, find_candidates, merged
 from posfn._density.stationary import DensityTask, close_rivals
 from posfn._density.warps import WarpedRBF, shifted
-from posfn._density.weighted import centres_and_spreads, event_weight, without_negligible
+from posfn._density.weighted import centres_and_spreads, event_grid, without_negligible
 from posfn._features.basis import check_feature_size
 from posfn._features.gaussian_squares import GaussianSquares
 from posfn._fitting import build_model, tune
@@ -76,9 +76,11 @@ def _fit_stack(sample: Sample, floor: Floor, share: float, settings: Settings) -
         check_feature_size(len(sample.rows), min(settings.n_components, len(sample.rows)) + 1)
     distinct, amplitude = merged(sample), 1.0
     # To leave out a whole day's events would make a hole, which only a flat rate could bridge.
-    event = event_weight(distinct.X, distinct.weights) if isinstance(floor, Flat) else None
-    if event is not None:
-        share = _floor_share(distinct.weights.sum() / event)
+    event = None
+    if isinstance(floor, Flat) and (grid := event_grid(distinct.X, distinct.weights)):
+        event, share = grid.weight, _floor_share(distinct.weights.sum() / grid.weight)
+        sample = replace(sample, X=grid.centred(sample.X, floor.support))
+        distinct = merged(sample)
     if not isinstance(settings.kernel, str):
         # Under a trace penalty an amplitude only divides alpha.
         amplitude, shape = split_kernel(clone(settings.kernel))

@@ -1,6 +1,7 @@
 """Read a density's points, and name the column that is not made of numbers."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from sklearn.utils.validation import validate_data
 
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError
-from posfn._features.frames import raw_columns
+from posfn._features.columns import as_numbers
+from posfn._features.frames import RawColumn, raw_columns
 
 _TIMES = "Convert it to a number of days, or fit the times of events with SoSIntensity."
 _ADVICE = {
@@ -21,14 +23,19 @@ _ADVICE = {
 
 def read_points(density: BaseEstimator, X: Any, *, reset: bool) -> FloatArray:
     """Return X as finite floats, and record or check its columns as scikit-learn does."""
-    columns = raw_columns(X)
+    try:
+        columns = raw_columns(X)
+    except ArgumentError:
+        with suppress(TypeError, ValueError):  # other objects may still convert to floats
+            return validate_data(density, X, reset=reset, dtype=np.float64)
+        raise
     for column in columns:
         if (is_missing := column.is_missing).any():
             raise ValueError(
                 f"{column.title} contains NaN or another missing value, first in row "
                 f"{is_missing.argmax()}. A density needs whole rows: drop or fill those."
             )
-    odd = [column for column in columns if column.holds != "numbers"]
+    odd = [column for column in columns if not _is_numeric(column)]
     try:
         points: FloatArray = validate_data(density, X, reset=reset, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -46,3 +53,7 @@ def read_points(density: BaseEstimator, X: Any, *, reset: bool) -> FloatArray:
             stacklevel=3,
         )
     return points
+
+
+def _is_numeric(column: RawColumn) -> bool:
+    return as_numbers(column) is not None if column.holds == "labels" else column.holds == "numbers"

@@ -147,7 +147,7 @@ def find_candidates(
     if not has_default_folds(sample, settings.cv):
         splits = make_splits(sample, rows, settings.cv, FOLDS, settings.seed)
     X = sample.X[rows]
-    removed = np.ones(len(X)) if event is None else event / sample.weights[rows]
+    removed = np.ones(len(X)) if event is None else event / np.round(sample.weights[rows])
     search = _Search(X, weights, splits, removed, floor, floor_share, settings)
     with tuned_threads(0):
         if isinstance(settings.kernel, WarpedRBF):

@@ -74,7 +74,7 @@ class WarpedRBF(RBF):
         """Return z(x), in length scales."""
         columns = np.asarray(X, dtype=float).T
         if len(columns) != len(self.warps):
-            raise ValueError(f"kernel has {len(self.warps)} features, but X has {len(columns)}.")
+            raise ValueError(f"kernel has {len(self.warps)} columns, but X has {len(columns)}.")
         with np.errstate(over="ignore"):
             moved = [warp(x) for warp, x in zip(self.warps, columns, strict=True)]
             return np.column_stack(moved) / self.scales

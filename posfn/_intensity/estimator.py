@@ -41,7 +41,7 @@ class SoSIntensity(KernelEstimator):
 
     then rescales :math:`\lambda` to a total of exactly :math:`W`. Half an event is spread evenly
     over the window, so that no new event is impossible. With one column and a learned kernel,
-    :math:`f` is multiplied by a mask that closes the gaps too long to be chance.
+    :math:`f` is multiplied by a mask that closes the empty stretches too long to be chance.
 
     Parameters
     ----------
@@ -118,8 +118,8 @@ class SoSIntensity(KernelEstimator):
         sample_weight : array-like of shape (n_events,), default=None
             The number of events that each row stands for, 1 by default.
         groups : array-like of shape (n_events,), default=None
-            Labels for `cv`. Unless `cv` is a splitter, a group is removed whole. Gaps are then
-            not masked.
+            Labels for `cv`. Unless `cv` is a splitter, a group is removed whole. Empty stretches
+            are then not masked.
 
         Returns
         -------

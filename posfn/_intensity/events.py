@@ -40,8 +40,8 @@ def _clock_for(column: Column, raw: RawColumn) -> Column:
 def encode_events(columns: Columns, raw: list[RawColumn]) -> FloatArray:
     each = tuple(_clock_for(*pair) for pair in zip(columns.each, raw, strict=True))
     points = replace(columns, each=each).encode_raw(raw)
-    if (gaps := np.isnan(points)).any():
-        row, position = np.argwhere(gaps)[0]
+    if (missing := np.isnan(points)).any():
+        row, position = np.argwhere(missing)[0]
         raise ValueError(
             f"{raw[position].title} contains NaN or another missing value, first in row {row}."
         )

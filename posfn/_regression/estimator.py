@@ -119,8 +119,8 @@ class SoSRegressor(RegressorMixin, TableEstimator):
           `trace_penalty`) and "newton" otherwise. With a smaller cone, non-negative least
           squares where that is exact and SCS otherwise. With a callable loss, Clarabel.
         - "factored": works on a thin factor of :math:`Q`. It needs `cone="full"`, and no shape.
-        - "newton": Newton's method. It needs `cone="full"`. With a shape it is an
-          interior-point method, which "auto" then uses too.
+        - "newton": Newton's method. It needs `cone="full"` and a built-in loss. With a shape it
+          is an interior-point method, which "auto" then uses too.
         - The name of any installed CVXPY solver, such as "scs" or "clarabel".
     tol : float, default=1e-6
         The largest `certificate_.gap`, usually the relative duality gap, that counts as converged.
@@ -352,6 +352,8 @@ class SoSRegressor(RegressorMixin, TableEstimator):
                 "trace_penalty": self.trace_penalty > 0,
             }
             check_shaped_settings(settings, conflicts)
+            if callable(self.loss) and settings.solver == "newton":
+                raise ValueError("solver='newton' needs a built-in loss. Use solver='auto'.")
         return settings
 
     def _measure_errors(

@@ -29,7 +29,7 @@ class SoSMeanVariance(TableEstimator):
 
     where :math:`R` is the trace penalty of `SoSRegressor`. The mean is a kernel fit that trusts
     each row by its precision, and the two are fitted in turn. X may be a table as it comes:
-    numbers, labels, Booleans, dates and gaps.
+    numbers, labels, Booleans, dates and missing values.
 
     Parameters
     ----------

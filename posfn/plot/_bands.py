@@ -23,7 +23,7 @@ def plot_band(
     color: Any = "C0",
     ax: Any = None,
 ) -> Any:
-    """Draw :math:`q_k(x)` or :math:`f(x)` along one feature, with the others at typical values.
+    """Draw :math:`q_k(x)` or :math:`f(x)` along one column, with the others at typical values.
 
     Quantiles pair up from the outside in, as shaded bands, and a middle level is a line. A
     regressor's fit is a line, in the confidence band of the mean.
@@ -35,7 +35,7 @@ def plot_band(
     X : array-like of shape (n_samples, n_features)
         Sets the range of `feature`, and the medians or commonest labels of the others.
     y : array-like of shape (n_samples,), default=None
-        Targets to draw as dots. They also vary with the other features, as the bands do not.
+        Targets to draw as dots. They also vary with the other columns, as the bands do not.
     feature : int or str, default=0
         The position or name of the column to vary, which holds numbers or times.
     coverage : float, default=None
@@ -66,7 +66,9 @@ def plot_band(
     targets = None if y is None else check_vector("y", y, len(profile.points))
     position = profile.position("feature", feature)
     if profile.columns[position].kind == "labels":
-        raise ValueError(f"feature {feature!r} holds labels. Choose one of numbers or times.")
+        raise ValueError(
+            f"column {feature!r} holds labels. Set feature to one of numbers or times."
+        )
     sweep, ends = profile.sweep(position, LINE_POINTS), None
     if coverage is not None:
         check_coverage(coverage)

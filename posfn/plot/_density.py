@@ -47,13 +47,13 @@ def plot_density(
     Parameters
     ----------
     model : SoSDensity
-        A fitted density of one or two features. For more, pass ``model.marginal([i, j])``.
+        A fitted density of one or two columns. For more, pass ``model.marginal([i, j])``.
     X : array-like of shape (n_samples, n_features), default=None
         Points to draw as a histogram in one dimension, and as dots in two.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. None makes a new figure.
-    log_scale : bool or one bool a feature, default=False
-        Draw a logarithmic axis, for a positive feature that spans orders of magnitude. The
+    log_scale : bool or one bool a column, default=False
+        Draw a logarithmic axis, for a positive column that spans orders of magnitude. The
         density is then per decade, so that area still shows mass.
     colorbar : bool, default=True
         Add a colour bar of the mass that each contour encloses, unless you pass `levels`.
@@ -82,8 +82,7 @@ def plot_density(
     n_features = len(model.support_)
     if n_features > 2:
         raise ValueError(
-            f"model has {n_features} features, and a picture holds two. "
-            "Pass model.marginal([i, j])."
+            f"model has {n_features} columns, and a picture holds two. Pass model.marginal([i, j])."
         )
     logs = list(log_scale) if np.shape(log_scale) == (n_features,) else [log_scale] * n_features
     for is_log in logs:
@@ -119,7 +118,7 @@ def _axis(model: SoSDensity, column: int, x: FloatArray, is_log: bool) -> _Axis:
     if is_log:
         if steps[count // 10] <= 0:
             raise ValueError(
-                f"log_scale needs a positive feature, and {column_name(model, column)} is not."
+                f"log_scale needs a positive column, and {column_name(model, column)} is not."
             )
         steps, x = np.log(steps[steps > 0]), np.log(x[x > 0])
         sides = np.log(np.maximum(sides, 1e-300))

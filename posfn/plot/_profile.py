@@ -101,7 +101,7 @@ class Profile:
         column = self.columns[position]
         name = str(column_name(self.model, position) if column.name == position else column.name)
         if not self.varies(position):
-            raise ValueError(f"X is constant in feature {name!r}, so it gives no range to draw.")
+            raise ValueError(f"X is constant in column {name!r}, so it gives no range to draw.")
         distinct, counts = np.unique(self._present(position), return_counts=True)
         if column.kind == "labels":
             codes = np.sort(distinct[np.argsort(-counts, kind="stable")[:_MOST_LABELS]])

@@ -113,7 +113,7 @@ def test_bad_input_is_refused_before_a_figure_opens():
         ("constant", lambda: plot_band(model, X[:1])),
         ("SoSDensity", lambda: plot_density(model)),
         ("log_scale must", lambda: plot_density(density(X), log_scale=[True])),
-        ("positive feature", lambda: plot_density(density(X - 0.5), log_scale=True)),
+        ("positive column", lambda: plot_density(density(X - 0.5), log_scale=True)),
         ("marginal", lambda: plot_density(density(np.column_stack([X, y])))),
     ]:
         with pytest.raises(ValueError, match=message):

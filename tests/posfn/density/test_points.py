@@ -44,3 +44,14 @@ def test_times_alone_are_read_as_numbers_with_a_warning():
     with pytest.warns(UserWarning, match=r"durations, which are read .* timedelta64\[s\]"):
         fitted = density().fit(seconds.astype("m8[s]"))
     np.testing.assert_allclose(fitted.score(seconds), density().fit(seconds).score(seconds))
+
+
+def test_objects_that_convert_to_floats_are_numbers():
+    boxed = pd.DataFrame({"x": pd.Series([np.array(x) for x in X], dtype=object)})
+    plain = pd.DataFrame({"x": X})
+    assert density().fit(boxed).score(boxed) == density().fit(plain).score(plain)
+
+
+def test_numbers_stored_as_text_are_not_blamed():
+    with pytest.raises(ValueError, match="column 'odd' of X holds labels"):
+        density().fit(pd.DataFrame({"x": X.astype(str), "odd": ["a", "b"] * 10}))

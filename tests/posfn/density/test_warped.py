@@ -220,7 +220,7 @@ def test_rounded_values_do_not_become_spikes():
         (lambda m: m.conditional({"size": 0.5, 0: 0.5}), "distinct"),
         (lambda m: m.conditional({}), "keys of values"),
         (lambda m: m.conditional([0.5]), "values must be a dict"),
-        (lambda m: m.quantile(0.5), "one feature"),
+        (lambda m: m.quantile(0.5), "one column"),
         (lambda m: m.marginal("cost").quantile(50), "q must lie between"),
         (lambda m: m.marginal("cost").quantile(np.nan), "q must"),
         (lambda m: SoSDensity(kernel=m.kernel_).fit(FRAME[["cost"]]), "kernel has 2 features"),

@@ -15,7 +15,7 @@ from sklearn.gaussian_process.kernels import RBF
 
 from posfn import SoSIntensity
 from posfn._density.dead_zones import dead_zone_mask
-from posfn._density.weighted import event_weight
+from posfn._density.weighted import event_grid
 
 RNG = np.random.default_rng(0)
 TIMES = np.sort(np.r_[RNG.uniform(0, 30, 120), RNG.uniform(70, 100, 60)])
@@ -90,11 +90,21 @@ def test_events_rounded_to_days_keep_their_rate():
         assert abs(listed.expected_count([(low, high)]) - seen) < 2 * np.sqrt(seen + 1)
 
 
+@pytest.mark.parametrize("window", [(0, 30), (-1, 29), (0, 29)])
+def test_a_day_on_the_edge_of_the_window_makes_no_spike(window):
+    days, counts = np.arange(30.0), np.random.default_rng(0).poisson(200, 30)
+    model = SoSIntensity([window]).fit(days, sample_weight=counts)
+    assert_allclose(model.predict(days), 200, rtol=0.25)
+
+
 def test_only_ties_on_a_grid_are_separate_events():
     counts, cells = 1.0 + np.arange(180) % 4, np.arange(180.0)[:, None]
-    assert event_weight(cells / 7, 3 * counts) == 3
-    assert event_weight(cells, counts / 3) is None
-    assert event_weight(TIMES[:, None], counts) is None
+    assert event_grid(cells / 7, 3 * counts).weight == 3
+    assert event_grid(cells, counts * (1 + 1e-15)).weight == 1
+    stray = np.r_[cells[:20], [[2.3], [7.6], [11.1]]]
+    assert event_grid(stray, np.r_[2 + counts[:20], 1, 1, 1]).steps == 1
+    assert event_grid(cells, counts / 3) is None
+    assert event_grid(TIMES[:, None], counts) is None
 
 
 def test_draws_follow_a_masked_rate():

@@ -100,3 +100,9 @@ def test_a_callable_loss_takes_a_shape():
         for loss in ("squared", lambda y, f: cp.square(y - f))
     )
     assert_allclose(custom.predict(x), named.predict(x), atol=1e-3)
+
+
+def test_newton_refuses_a_callable_loss_with_a_shape():
+    model = SoSRegressor(loss=lambda y, f: cp.square(y - f), monotonic_cst=[1], solver="newton")
+    with pytest.raises(ValueError, match="solver='newton' needs a built-in loss"):
+        model.fit(np.arange(30.0)[:, None], np.arange(30.0))
