@@ -155,7 +155,8 @@ def find_candidates(
         plain = shifted(centres_and_spreads(X, weights)[0])
         curves = [evening_warp(x, weights, box) for x, box in zip(X.T, floor.support, strict=True)]
         curved = tuple(curve or line for curve, line in zip(curves, plain.warps, strict=True))
-        bases = [plain, WarpedRBF(1.0, curved)] if any(curves) else [plain]
+        # A warp would pull the busiest cells of a grid apart, and each would get its own spike.
+        bases = [plain, WarpedRBF(1.0, curved)] if any(curves) and event is None else [plain]
         ladders = Parallel(settings.n_jobs)(delayed(search.ladder)(base) for base in bases)
     found = [candidate for ladder in ladders for candidate in ladder]
     # In a bounded window a warp has no tail to mend, and is often chosen by chance.

@@ -223,7 +223,7 @@ def test_rounded_values_do_not_become_spikes():
         (lambda m: m.quantile(0.5), "one column"),
         (lambda m: m.marginal("cost").quantile(50), "q must lie between"),
         (lambda m: m.marginal("cost").quantile(np.nan), "q must"),
-        (lambda m: SoSDensity(kernel=m.kernel_).fit(FRAME[["cost"]]), "kernel has 2 features"),
+        (lambda m: SoSDensity(kernel=m.kernel_).fit(FRAME[["cost"]]), "kernel has 2 columns"),
     ],
 )
 def test_bad_queries(call, message):

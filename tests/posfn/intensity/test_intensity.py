@@ -97,6 +97,14 @@ def test_a_day_on_the_edge_of_the_window_makes_no_spike(window):
     assert_allclose(model.predict(days), 200, rtol=0.25)
 
 
+def test_a_steep_fall_in_daily_counts_makes_no_spikes():
+    days = np.arange(200) + 0.5
+    counts = np.random.default_rng(0).poisson(500 / (days + 1))
+    model = SoSIntensity([(0, 200)]).fit(days, sample_weight=counts)
+    times = np.linspace(0.5, 10, 96)
+    assert np.abs(np.log(model.predict(times) * (times + 1) / 500)).max() < np.log(2)
+
+
 def test_only_ties_on_a_grid_are_separate_events():
     counts, cells = 1.0 + np.arange(180) % 4, np.arange(180.0)[:, None]
     assert event_grid(cells / 7, 3 * counts).weight == 3
