@@ -16,6 +16,7 @@ from sparse_pe.dictionaries._fill import factorize, separator_size
 SHIFT = 1e-10  # relative to the mean of the diagonal
 MAX_DENSE_SIZE = 10_000
 RESOLVED = 1e-6  # of the largest eigenvalue; plain Lanczos leaves too few digits in a smaller one
+REPEATED = 1e-9  # eigenvalues that differ by a smaller share of themselves count as one
 LEAST_STEPS = 1500  # about what a grid's repeated eigenvalues take, with the search for them
 PLAIN_WIDTH = 40  # Lanczos vectors; with ARPACK's 20, clustered eigenvalues took twice as long
 
@@ -49,13 +50,27 @@ def smallest_eigenpairs(
         # from the nearly null ones of a weak bridge.
         lifted = L.toarray() + np.outer(3 * null, null)
         values, vectors = linalg.eigh(lifted, driver="evd", overwrite_a=True)
-        values, vectors = values[:count], vectors[:, :count]
+        values, vectors = values[:count], vectors[:, :count].copy()
     else:
         found = plain_lanczos(L, null[:, None], count)
         vectors = _shift_invert(L, null[:, None], count) if found is None else found
         values = np.einsum("ij,ij->j", vectors, L @ vectors)
-    order = np.argsort(values, kind="stable")
-    return scale * np.maximum(values[order], 0), vectors[:, order]
+        order = np.argsort(values, kind="stable")
+        values, vectors = values[order], vectors[:, order]
+        _fix_repeated_bases(values, vectors)
+    return scale * np.maximum(values, 0), vectors
+
+
+def _fix_repeated_bases(values: FloatArray, vectors: FloatArray) -> None:
+    """Turn each repeated eigenvalue's vectors, in place, to a basis that their span decides.
+
+    Lanczos leaves that basis to round-off, which can differ between two calls on one machine.
+    """
+    starts = np.flatnonzero(np.diff(values) > REPEATED * values[1:]) + 1
+    for copies in np.split(vectors, starts, axis=1):
+        if copies.shape[1] > 1:
+            probes = np.random.default_rng(0).standard_normal(copies.shape)
+            copies[:] = copies @ np.linalg.qr(copies.T @ probes).Q
 
 
 def lanczos_budget(L: sparse.csr_array, count: int) -> int:

@@ -89,7 +89,22 @@ def test_the_sparse_solver_misses_no_eigenvalue(build, count, kind):
     assert_allclose(values, np.linalg.eigvalsh(L)[:count], atol=1e-9)
     assert_allclose(L @ atoms, atoms * values, atol=1e-8)
     assert_orthonormal(atoms)
-    assert_array_equal(clone(dictionary).fit().atoms_, atoms)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("build", "count"),
+    [(lambda: product(ring(20), ring(20)), 21), (lambda: hypercube(9), 10)],
+    ids=["torus", "hypercube"],
+)
+def test_round_off_does_not_turn_the_atoms_of_a_repeated_eigenvalue(build, count, kind):
+    W = build()
+    noise = np.random.default_rng(0).uniform(-1e-15, 1e-15, W.shape)
+    atoms, again = (
+        ProtoValueFunctions(sparse.csr_array(graph), count, laplacian=kind).fit().atoms_
+        for graph in (W, W * (1 + (noise + noise.T)))
+    )
+    assert_allclose(again, atoms, atol=1e-7)
 
 
 @pytest.mark.parametrize("length", [25, 400])
