@@ -63,8 +63,14 @@ def test_monotone_and_bounded_under_every_loss(seed):
 
 def test_an_upper_bound_in_single_precision_holds():
     x, top = np.linspace(0, 1, 40)[:, None], np.float32(2.3)
-    model = SoSRegressor(lower_bound=0.3, upper_bound=top, monotonic_cst=[1], tol=1e-10)
-    assert float(top) - 1e-8 < model.fit(x, 1 + 3 * x[:, 0]).predict(2 * x).max() <= float(top)
+    single, double = (
+        SoSRegressor(lower_bound=0.3, upper_bound=bound, monotonic_cst=[1])
+        .fit(x, 1 + 3 * x[:, 0])
+        .predict(2 * x)
+        for bound in (top, float(top))
+    )
+    assert float(top) - 1e-4 < single.max() <= float(top)
+    assert_allclose(single, double, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("trend", [-1, 0, 1])

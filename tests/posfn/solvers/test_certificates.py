@@ -168,22 +168,12 @@ def test_a_solvers_own_dual_point_proves_its_answer(loss, match_total, monkeypat
 @pytest.fixture
 def lost_penalty(monkeypatch):
     """Make the penalty compile to zero and still evaluate rightly, as CVXPY 1.9.2 did."""
-
-    class Lost(cp.atoms.affine.unary_operators.NegExpression):
-        def numeric(self, values):
-            return np.sum(values[0] ** 2)
-
-        def shape_from_args(self):
-            return ()
-
-        def graph_implementation(self, arg_objs, shape, data=None):
-            return cp.lin_ops.lin_utils.create_const(0.0, ()), []
-
     build = cones._FullModel.__init__
 
     def faulty(self, order):
         build(self, order)
-        self.penalty = Lost(self.variable)
+        self.penalty = cp.sum(0 * self.variable)
+        self.penalty.numeric = lambda _: np.sum(self.variable.value**2)
 
     monkeypatch.setattr(cones._FullModel, "__init__", faulty)
 
