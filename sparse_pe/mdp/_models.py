@@ -27,6 +27,13 @@ from sparse_pe.mdp._transitions import Transitions
 _TIE = 1e-12  # a gain this small, relative to the largest value, is round-off
 
 
+def _first_best(Q: FloatArray) -> IntArray:
+    """Return each state's best action, the lowest on a tie, so that round-off does not choose."""
+    best = Q.max(axis=1, keepdims=True)
+    # Half of the gain that counts as an improvement, so that the choice is still one.
+    return np.argmax(best - Q <= _TIE / 2 * np.abs(best), axis=1)
+
+
 class MarkovRewardProcess:
     r"""A Markov chain with rewards, whose value solves :math:`V = R + \gamma P V`.
 
@@ -204,14 +211,14 @@ class TabularMDP:
         check_count("max_iter", max_iter)
         states = np.arange(self.n_states)
         # The random policy ends every episode that can end, which a discount of 1 needs.
-        improved = self.action_values(self._uniform(), discount).argmax(axis=1)
+        improved = _first_best(self.action_values(self._uniform(), discount))
         for _ in range(max_iter):
             policy, values = improved, self.value(improved, discount)
             Q = self._backup(values, discount)
             gains = Q.max(axis=1) - Q[states, policy] > _TIE * np.abs(values).max()
             if not gains.any():
                 break
-            improved = np.where(gains, Q.argmax(axis=1), policy)
+            improved = np.where(gains, _first_best(Q), policy)
         else:
             warn_caller(
                 f"Policy iteration was still improving at max_iter={max_iter}. Raise max_iter.",

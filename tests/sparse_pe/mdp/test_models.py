@@ -45,6 +45,15 @@ def test_policy_iteration_matches_the_best_of_all_policies(seed, discount):
     assert_allclose(V, values[tuple(policy)])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_round_off_does_not_choose_between_optimal_actions(seed):
+    rng = np.random.default_rng(seed)
+    P, R = rng.dirichlet(np.ones(30), (2, 30)), rng.normal(size=(30, 2))
+    rounded = R * (1 + rng.uniform(-1e-14, 1e-14, R.shape))
+    doubled = TabularMDP(np.concatenate([P, P]), np.hstack([R, rounded]))
+    assert_array_equal(doubled.policy_iteration(0.9)[0], TabularMDP(P, R).policy_iteration(0.9)[0])
+
+
 def test_policy_iteration_warns_when_cut_short():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         four_rooms(4).policy_iteration(0.9, max_iter=1)
