@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -50,27 +51,29 @@ def smallest_eigenpairs(
         # from the nearly null ones of a weak bridge.
         lifted = L.toarray() + np.outer(3 * null, null)
         values, vectors = linalg.eigh(lifted, driver="evd", overwrite_a=True)
-        values, vectors = values[:count], vectors[:, :count].copy()
     else:
         found = plain_lanczos(L, null[:, None], count)
         vectors = _shift_invert(L, null[:, None], count) if found is None else found
         values = np.einsum("ij,ij->j", vectors, L @ vectors)
         order = np.argsort(values, kind="stable")
         values, vectors = values[order], vectors[:, order]
-        _fix_repeated_bases(values, vectors)
-    return scale * np.maximum(values, 0), vectors
+    return scale * np.maximum(values[:count], 0), _fixed_basis(values, vectors, count)
 
 
-def _fix_repeated_bases(values: FloatArray, vectors: FloatArray) -> None:
-    """Turn each repeated eigenvalue's vectors, in place, to a basis that their span decides.
+def _fixed_basis(values: FloatArray, vectors: FloatArray, count: int) -> FloatArray:
+    """Return the first `count` eigenvectors, in a basis that each eigenspace alone decides.
 
-    Lanczos leaves that basis to round-off, which can differ between two calls on one machine.
+    A solver leaves the basis of a repeated eigenvalue to round-off, which can differ between two
+    calls on one machine. Here it comes from projecting fixed random vectors.
     """
+    basis = vectors[:, :count].copy()
     starts = np.flatnonzero(np.diff(values) > REPEATED * values[1:]) + 1
-    for copies in np.split(vectors, starts, axis=1):
-        if copies.shape[1] > 1:
-            probes = np.random.default_rng(0).standard_normal(copies.shape)
-            copies[:] = copies @ np.linalg.qr(copies.T @ probes).Q
+    for start, stop in pairwise([0, *starts, len(values)]):
+        if start < count and stop - start > 1:
+            space, kept = vectors[:, start:stop], basis[:, start:stop]
+            probes = np.random.default_rng(0).standard_normal(kept.T.shape)
+            kept[:] = space @ np.linalg.qr((probes @ space).T).Q
+    return basis
 
 
 def lanczos_budget(L: sparse.csr_array, count: int) -> int:

@@ -94,8 +94,12 @@ def test_the_sparse_solver_misses_no_eigenvalue(build, count, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("build", "count"),
-    [(lambda: product(ring(20), ring(20)), 21), (lambda: hypercube(9), 10)],
-    ids=["torus", "hypercube"],
+    [
+        (lambda: product(ring(20), ring(20)), 21),
+        (lambda: hypercube(9), 10),
+        (lambda: hypercube(5), 9),
+    ],
+    ids=["torus", "hypercube", "small, with some of the copies"],
 )
 def test_round_off_does_not_turn_the_atoms_of_a_repeated_eigenvalue(build, count, kind):
     W = build()
