@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import cvxpy as cp
 import numpy as np
@@ -89,7 +89,7 @@ def run_cvxpy(
         gap, doubt = constraint_residual(problem.constraints), 0.0
     checked_in_full = name in ("scs", "clarabel")
     certificate = Certificate(
-        objective=float(problem.value),
+        objective=float(cast(float, problem.value)),
         gap=gap,
         converged=gap <= tol and (checked_in_full or problem.status == cp.OPTIMAL),
         solver=name,
