@@ -30,8 +30,7 @@ _TIE = 1e-12  # a gain this small, relative to the largest value, is round-off
 def _first_best(Q: FloatArray) -> IntArray:
     """Return each state's best action, the lowest on a tie, so that round-off does not choose."""
     best = Q.max(axis=1, keepdims=True)
-    # Half of the gain that counts as an improvement, so that the choice is still one.
-    return np.argmax(best - Q <= _TIE / 2 * np.abs(best), axis=1)
+    return np.argmax(best - Q <= _TIE * np.abs(best), axis=1)
 
 
 class MarkovRewardProcess:
@@ -195,6 +194,8 @@ class TabularMDP:
     ) -> tuple[IntArray, FloatArray]:
         """Return an optimal action for each state, and the optimal values.
 
+        Below a discount of 1, the lowest of equally good actions is returned.
+
         Parameters
         ----------
         discount : float
@@ -211,14 +212,17 @@ class TabularMDP:
         check_count("max_iter", max_iter)
         states = np.arange(self.n_states)
         # The random policy ends every episode that can end, which a discount of 1 needs.
-        improved = _first_best(self.action_values(self._uniform(), discount))
+        improved = self.action_values(self._uniform(), discount).argmax(axis=1)
         for _ in range(max_iter):
             policy, values = improved, self.value(improved, discount)
             Q = self._backup(values, discount)
             gains = Q.max(axis=1) - Q[states, policy] > _TIE * np.abs(values).max()
             if not gains.any():
+                if discount < 1:  # at 1, a tied action may loop for ever
+                    policy = _first_best(Q)
+                    values = self.value(policy, discount)
                 break
-            improved = np.where(gains, _first_best(Q), policy)
+            improved = np.where(gains, Q.argmax(axis=1), policy)
         else:
             warn_caller(
                 f"Policy iteration was still improving at max_iter={max_iter}. Raise max_iter.",

@@ -54,6 +54,15 @@ def test_round_off_does_not_choose_between_optimal_actions(seed):
     assert_array_equal(doubled.policy_iteration(0.9)[0], TabularMDP(P, R).policy_iteration(0.9)[0])
 
 
+def test_a_forbidden_action_does_not_tie_the_others():
+    # State 0 waits or goes on. State 1 has an exit, and a forbidden one.
+    P, R = [[[1, 0], [0, 0]], [[0, 1], [0, 0]]], [[-1, -1], [-1, -1e13]]
+    for discount in (0.9, 1):
+        policy, values = TabularMDP(P, R, [[0, 0], [1, 1]]).policy_iteration(discount)
+        assert_array_equal(policy, [1, 0])
+        assert_allclose(values, [-1 - discount, -1])
+
+
 def test_policy_iteration_warns_when_cut_short():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         four_rooms(4).policy_iteration(0.9, max_iter=1)
