@@ -18,6 +18,7 @@ SHIFT = 1e-10  # relative to the mean of the diagonal
 MAX_DENSE_SIZE = 10_000
 RESOLVED = 1e-6  # of the largest eigenvalue; plain Lanczos leaves too few digits in a smaller one
 REPEATED = 1e-9  # eigenvalues that differ by a smaller share of themselves count as one
+ROUND_OFF = 1e-14  # of the largest eigenvalue; so do those that differ by less
 LEAST_STEPS = 1500  # about what a grid's repeated eigenvalues take, with the search for them
 PLAIN_WIDTH = 40  # Lanczos vectors; with ARPACK's 20, clustered eigenvalues took twice as long
 
@@ -67,7 +68,7 @@ def _fixed_basis(values: FloatArray, vectors: FloatArray, count: int) -> FloatAr
     calls on one machine. Here it comes from projecting fixed random vectors.
     """
     basis = vectors[:, :count].copy()
-    starts = np.flatnonzero(np.diff(values) > REPEATED * values[1:]) + 1
+    starts = np.flatnonzero(np.diff(values) > REPEATED * values[1:] + ROUND_OFF) + 1
     for start, stop in pairwise([0, *starts, len(values)]):
         if start < count and stop - start > 1:
             space, kept = vectors[:, start:stop], basis[:, start:stop]

@@ -98,8 +98,9 @@ def test_the_sparse_solver_misses_no_eigenvalue(build, count, kind):
         (lambda: product(ring(20), ring(20)), 21),
         (lambda: hypercube(9), 10),
         (lambda: hypercube(5), 9),
+        (lambda: product(1e-6 * ring(6), 1 - np.eye(10)), 6),
     ],
-    ids=["torus", "hypercube", "small, with some of the copies"],
+    ids=["torus", "hypercube", "small, with some of the copies", "weakly joined"],
 )
 def test_round_off_does_not_turn_the_atoms_of_a_repeated_eigenvalue(build, count, kind):
     W = build()
