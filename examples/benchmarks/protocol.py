@@ -91,10 +91,11 @@ def print_table(names, measure):
             print_row(*["---"] * (len(row) + 1))
         print_row(name, *(format(*cell) for cell in row.values()))
         rows.append(row)
-    means = (
+    means = [
         f"**{gmean([row[heading][0] for row in rows]):{style}}**"
         if "over" in heading.lower().split()
         else ""
         for heading, (_, style) in rows[0].items()
-    )
-    print_row("Geometric mean", *means)
+    ]
+    if any(means):
+        print_row("Geometric mean", *means)
