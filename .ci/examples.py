@@ -1,4 +1,4 @@
-"""Run the Python blocks of today's manual and the release's, and the quick form of each example."""
+"""Run the Python blocks of today's manual and each release's, and every example's quick form."""
 
 import os
 import re
@@ -46,7 +46,7 @@ def main() -> int:
     """Return 1 if anything failed."""
     pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     current = [blocks_of(page) for page in pages]
-    released = sorted(ROOT.glob("tests/release/manual/*.md"))
+    released = sorted(ROOT.glob("tests/release/format_*/manual/*.md"))
     pages += [page for page in released if blocks_of(page) not in current]
     jobs = [(page, "-c", script) for page in pages if (script := script_of(page))]
     jobs += [(path, str(path), "--quick") for path in sorted(ROOT.glob("examples/[!_]*.py"))]

@@ -25,7 +25,7 @@ class LaterRelease(pickle.Unpickler):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_an_old_pickle_gains_a_new_argument_and_keeps_its_own():
-    path = Path(__file__).parent / "pickles" / "SoSRegressor-fixed.pickle"
+    path = Path(__file__).parent / "format_1" / "pickles" / "SoSRegressor-fixed.pickle"
     with path.open("rb") as file:
         later = LaterRelease(file).load()
     assert repr(later) == "LaterRegressor(alpha=0.1, kernel=RBF(length_scale=1))"

@@ -1,34 +1,42 @@
-"""Objects pickled by the release, in `record.py`, still load and answer the same."""
+"""Objects pickled by each release, in `record.py`, still load and answer the same."""
 
+import inspect
 import json
+import lzma
 import pickle
 import pkgutil
+import runpy
 import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 HERE = Path(__file__).parent
-RECORDS = pickle.loads((HERE / "answers.pickle").read_bytes())
+FORMATS = sorted(folder.name for folder in HERE.glob("format_*"))
+RECORDS = {
+    f"{folder}/{name}": record
+    for folder in FORMATS
+    for name, record in pickle.loads((HERE / folder / "answers.pickle").read_bytes()).items()
+}
+RECORDER = runpy.run_path(str(HERE / "record.py"))  # pytest's import mode hides it from `import`
 REFIT_TOLERANCE = 5e-3  # two solves to a gap of 1e-6 agree to about its square root
 
 
 def load(name):
+    folder, stem = name.split("/")
+    (path,) = (HERE / folder / "pickles").glob(f"{stem}.pickle*")
+    content = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
     with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-        return pickle.loads((HERE / "pickles" / f"{name}.pickle").read_bytes())
+        return pickle.loads(content)
 
 
-def ask(subject, question):
-    def frame(X):
-        return pd.DataFrame(X, columns=["depth", "wind speed"])
-
-    inputs = pickle.loads((HERE / "inputs.pickle").read_bytes())
-    return eval(question, inputs | {"frame": frame, "it": subject})
+def ask(subject, question, name):
+    inputs = pickle.loads((HERE / name.split("/")[0] / "inputs.pickle").read_bytes())
+    return RECORDER["ask"](subject, question, inputs)
 
 
 def assert_same(actual, expected, tolerance, question):
@@ -44,27 +52,35 @@ def assert_same(actual, expected, tolerance, question):
         np.testing.assert_array_equal(actual, expected, err_msg=question)
 
 
-def assert_answers(subject, record):
+def assert_attributes(subject, name):
+    documented = RECORDS[name].get("attributes", [])  # format 1 lists none
+    assert [key for key in documented if not hasattr(subject, key)] == []
+
+
+def assert_answers(subject, name):
+    record = RECORDS[name]
+    assert_attributes(subject, name)
     if not record["fitted"]:
-        ask(subject, record["fit"])
+        ask(subject, record["fit"], name)
     for question, answer in record["answers"].items():
-        assert_same(ask(subject, question), answer, record["tolerance"], question)
+        assert_same(ask(subject, question, name), answer, record["tolerance"], question)
 
 
-def test_every_public_class_of_the_release_is_stored():
-    names = json.loads((HERE / "signatures.json").read_text())
-    classes = {value for value in map(pkgutil.resolve_name, names) if isinstance(value, type)}
-    assert {type(load(name)) for name in RECORDS} == classes
+@pytest.mark.parametrize("folder", FORMATS)
+def test_every_public_class_of_the_release_is_stored(folder):
+    values = map(pkgutil.resolve_name, json.loads((HERE / folder / "signatures.json").read_text()))
+    classes = {each for each in values if inspect.isclass(each) and not inspect.isabstract(each)}
+    assert {type(load(name)) for name in RECORDS if name.startswith(f"{folder}/")} == classes
 
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_answers_the_same(name):
-    assert_answers(load(name), RECORDS[name])
+    assert_answers(load(name), name)
 
 
 @pytest.mark.parametrize("name", [name for name in RECORDS if RECORDS[name]["fitted"]])
 def test_answers_the_same_when_saved_again(name):
-    assert_answers(pickle.loads(pickle.dumps(load(name))), RECORDS[name])
+    assert_answers(pickle.loads(pickle.dumps(load(name))), name)
 
 
 @pytest.mark.parametrize("name", RECORDS)
@@ -81,10 +97,11 @@ def test_prints_and_clones(name):
 )
 def test_a_clone_refits(name):
     stored, record = load(name), RECORDS[name]
-    refitted = ask(clone(stored), record["fit"])
+    refitted = ask(clone(stored), record["fit"], name)
+    assert_attributes(refitted, name)
     assert all(hasattr(refitted, key) for key in vars(stored) if not key.startswith("_"))
     question, expected = next(iter(record["answers"].items()))
-    answer = ask(refitted, question)
+    answer = ask(refitted, question, name)
     if record["tuned"]:
         assert answer.shape[0] == expected.shape[0]
         assert not np.isnan(answer.sum())
