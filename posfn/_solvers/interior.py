@@ -57,7 +57,7 @@ def solve_interior(problem: SplineProblem, *, tol: float, max_iter: int | None =
     """Narrow the duality gap to `tol`. The objective leaves out the misfit's constant."""
     region, loss = problem.region, problem.misfit.loss
     n_faces, is_log = len(region.limits), isinstance(loss, LogLoss)
-    best = np.zeros_like(region.inside)
+    best = region.repaired(np.zeros_like(region.inside))
     # An objective of zero leaves no scale for a gap, so the constant must meet it exactly.
     upper, lower = problem.objective(best), -np.inf if is_log else 0.0
     n_iter, stall = 0, Stall()

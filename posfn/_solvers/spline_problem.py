@@ -1,10 +1,11 @@
 """The problem that a shape poses: control points of splines, under linear inequalities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import null_space
 
 from posfn._base.typing import FloatArray
 from posfn._solvers.losses import Loss
@@ -32,7 +33,7 @@ class Misfit:
 class Region:
     """The control points c = centre + root w that have rows c <= limits. Their penalty is |w|²."""
 
-    centre: float  #: a constant that lies in the region, perhaps on its edge
+    centre: float | FloatArray  #: a constant in the region, perhaps on its edge, until a `section`
     root: FloatArray
     rows: sparse.csr_array
     limits: FloatArray
@@ -54,7 +55,25 @@ class Region:
         if not (is_broken := (slacks := self.slacks(w)) < 0).any():
             return w
         room = self.slacks(self.inside)[is_broken]
-        return w + np.max(slacks[is_broken] / (slacks[is_broken] - room)) * (self.inside - w)
+        share = np.max(slacks[is_broken] / (slacks[is_broken] - room))
+        return w + min(share * (1 + 1e-9), 1.0) * (self.inside - w)  # past the edge's round-off
+
+    def section(self, shares: FloatArray, mean: float) -> tuple["Region", float]:
+        """Return the part where shares . c = mean, and the penalty that all its points share.
+
+        The constant `mean` must lie strictly between the bounds, and the shares add up to 1.
+        """
+        # A constant changes no shape, so a small enough copy of `inside` fits about the mean.
+        shape = self.points(self.inside) - shares @ self.points(self.inside)
+        room, used = self.limits - mean * self.rows.sum(axis=1), self.rows @ shape
+        is_bound = (used > 0) & (room > 0)
+        points = mean + np.min(room[is_bound] / used[is_bound] / 2, initial=1.0) * shape
+        normal = shares @ self.root
+        nearest = normal * (mean - np.sum(shares * self.centre)) / (normal @ normal)
+        along = null_space(normal[None])
+        inside = np.linalg.solve(self.root, points - self.centre) @ along
+        section = replace(self, centre=self.points(nearest), root=self.root @ along, inside=inside)
+        return section, float(nearest @ nearest)
 
 
 @dataclass(frozen=True)
@@ -68,6 +87,8 @@ class SplineProblem:
     misfit: Misfit
     region: Region
     alpha: float
+    #: (a, t) adds a . c = t. With a = weights @ design, that is the fitted values' weighted total.
+    total: tuple[FloatArray, float] | None = None
 
     def objective(self, w: FloatArray) -> float:
         """Return the objective, less the misfit's constant."""
@@ -81,7 +102,7 @@ class SplineProblem:
     def lower_bound(self, u: FloatArray, multipliers: FloatArray) -> float:
         region, slope = self.region, self.slope(u, multipliers)
         pulled = slope @ region.root
-        value = region.centre * slope.sum() - multipliers @ region.limits
+        value = np.sum(region.centre * slope) - multipliers @ region.limits
         return float(value - self.misfit.loss.conjugate(u) - pulled @ (pulled / (4 * self.alpha)))
 
     def relative_gap(self, objective: float, lower_bound: float) -> float:

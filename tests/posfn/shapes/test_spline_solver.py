@@ -38,8 +38,15 @@ def test_cvxpy_gives_the_same_fit(name, n_columns):
     assert_allclose(own.predict(X), other.predict(X), atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(16))
-def test_the_optimum_of_a_model_written_out(seed):
+def rising_region():
+    rows = np.vstack([-np.diff(np.eye(6), axis=0, prepend=0), np.eye(6)[-1:]])
+    inside = np.linalg.solve(np.tri(6), np.linspace(-0.5, 0.5, 6))
+    return Region(1.0, np.tri(6), sparse.csr_array(rows), np.r_[np.zeros(6), 2.0], inside)
+
+
+@pytest.mark.parametrize("mean", [None, 0.1, 1.9])
+@pytest.mark.parametrize("seed", range(12))
+def test_the_optimum_of_a_model_written_out(seed, mean):
     """Rising points from 0 to 2, under weights that span 1e6."""
     rng, alpha = np.random.default_rng(seed), 10.0 ** (seed % 3 * -3)
     design, y = rng.dirichlet(np.ones(6) / 3, 30), rng.exponential(size=30)
@@ -55,19 +62,36 @@ def test_the_optimum_of_a_model_written_out(seed):
     ][seed % 4]
     linear = weights @ design if seed % 4 == 3 else np.zeros(6)
     objective = weights @ expression + linear @ c + alpha * cp.sum_squares(w)
-    model = cp.Problem(cp.Minimize(objective / weights.sum()), [cp.diff(c) >= 0, c >= 0, c <= 2])
+    constraints, total = [cp.diff(c) >= 0, c >= 0, c <= 2], None
+    if mean is not None:
+        total = weights @ design, mean * weights.sum()
+        constraints.append(weights / weights.sum() @ z == mean)
+    model = cp.Problem(cp.Minimize(objective / weights.sum()), constraints)
     optimum = weights.sum() * model.solve("CLARABEL")
 
-    rows = np.vstack([-np.diff(np.eye(6), axis=0, prepend=0), np.eye(6)[-1:]])
-    inside = np.linalg.solve(root, np.linspace(-0.5, 0.5, 6))
-    region = Region(1.0, root, sparse.csr_array(rows), np.r_[np.zeros(6), 2.0], inside)
-    problem = SplineProblem(Misfit(design, loss, linear), region, alpha)
+    problem = SplineProblem(Misfit(design, loss, linear), rising_region(), alpha, total)
     certificate = solve_spline(problem, "auto", tol=1e-7)[1]
     assert certificate.converged
     assert certificate.objective == pytest.approx(optimum, rel=1e-5)
-    early = solve_spline(problem, "auto", tol=1e-7, max_iter=2)[1]
+    points, early = solve_spline(problem, "auto", tol=1e-7, max_iter=2)
+    assert np.diff(points, prepend=0, append=2).min() >= 0
+    assert total is None or total[0] @ points == pytest.approx(total[1], rel=1e-12)
     bound = early.objective - early.gap * loss.gap_scale(early.objective)
     assert bound <= certificate.objective <= early.objective
+
+
+@pytest.mark.parametrize("solver", ["auto", "clarabel"])
+def test_a_total_from_bound_to_bound(solver):
+    def points(mean):
+        misfit = Misfit(np.eye(6), SquaredLoss(np.linspace(0.5, 1.5, 6), np.ones(6)))
+        problem = SplineProblem(misfit, rising_region(), 1e-9, (np.ones(6), 6 * mean))
+        return solve_spline(problem, solver, tol=1e-8)[0]
+
+    assert_allclose(points(0), 0)
+    assert_allclose(points(1.25), np.linspace(0.75, 1.75, 6), atol=1e-4)
+    assert_allclose(points(2), 2)
+    with pytest.raises(ValueError, match="match_total=True cannot be met"):
+        points(2.1)
 
 
 def test_binomial_loss_pools_doses_that_are_out_of_order():
