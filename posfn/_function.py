@@ -6,8 +6,9 @@ from sklearn.utils import check_array
 
 from posfn._base.linalg import row_blocks, squared_norms
 from posfn._base.typing import FloatArray
-from posfn._features.basis import Features
-from posfn._features.columns import Columns
+from posfn._columns.columns import Columns
+from posfn._kernels.basis import Features
+from posfn._stored import Part
 
 
 def check_points(X: ArrayLike, features: Features, columns: Columns | None) -> FloatArray:
@@ -20,7 +21,7 @@ def check_points(X: ArrayLike, features: Features, columns: Columns | None) -> F
     return points
 
 
-class SoSFunction:
+class SoSFunction(Part):
     r"""The function :math:`f(x) = \text{offset} + \|V^\top \phi(x)\|^2`.
 
     It is a sum of squares in floating point too, so it is never below its offset. It

@@ -19,11 +19,11 @@ from posfn._base.validation import (
     check_vector,
     check_weights,
 )
-from posfn._features.atoms import fit_cone
-from posfn._features.columns import Columns
-from posfn._features.kernels import check_kernel
-from posfn._features.table import TableKernel, on_codes
+from posfn._columns.columns import Columns
 from posfn._function import SoSFunction, check_points
+from posfn._kernels.atoms import fit_cone
+from posfn._kernels.kernels import check_kernel
+from posfn._latent.terms import TableKernel, on_codes
 from posfn._solvers.backend import Outcome, check_solver, constraint_residual, run_cvxpy
 from posfn._solvers.certificate import Certificate, warn_unless_converged
 from posfn._solvers.cones import CONES

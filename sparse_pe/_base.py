@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.atomic import atomic_fit
 from posfn._base.linalg import row_blocks
-from posfn._base.pickling import Stored
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError, check_number, check_option
 from posfn._solvers.certificate import Certificate
+from posfn._stored import Stored
 from sparse_pe._bellman.basis import evaluate_dictionary, fit_dictionary, spans_every_function
 from sparse_pe._bellman.certificate import certify_values
 from sparse_pe._bellman.pooled import check_finite_values

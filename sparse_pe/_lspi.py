@@ -10,10 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.atomic import atomic_fit
-from posfn._base.pickling import Stored
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_count, check_number
 from posfn._solvers.certificate import warn_caller
+from posfn._stored import Stored
 from sparse_pe._base import BaseValueEstimator, check_value_estimator
 from sparse_pe._bellman.pooled import PooledChain
 from sparse_pe._bellman.replay import Replay

@@ -14,8 +14,8 @@ from posfn._base.linalg import squared_norms
 from posfn._base.seeds import Seed, check_seed, integer_seed
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_count, check_number, check_option
-from posfn._features.kernels import check_kernel, is_strictly_positive_definite
-from posfn._features.landmarks import KernelFeatures, fit_features
+from posfn._kernels.kernels import check_kernel, is_strictly_positive_definite
+from posfn._kernels.landmarks import KernelFeatures, fit_features
 from posfn._solvers.cones import CONES, Cone
 from posfn._solvers.dispatch import check_sos_solver, choose_solver
 from posfn._solvers.problem import SoSProblem, SoSSolution

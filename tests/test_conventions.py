@@ -11,8 +11,8 @@ from sklearn.gaussian_process.kernels import RBF
 import posfn
 import sparse_pe
 from posfn import SoSDensity, SoSProgram, SoSQuantileRegressor, SoSRegressor
-from posfn._base.pickling import Stored
 from posfn._base.validation import ArgumentError
+from posfn._stored import Stored
 from sparse_pe import LSPI, SoSValueEstimator, ValueEstimator, dictionaries, domains, selection
 from sparse_pe.selection import OMP, LinearProblem, validate_path
 

@@ -8,4 +8,4 @@ likelihood, among candidates on a ladder of halving length scales. `fitting.py` 
 
 from posfn._density.estimator import SoSDensity
 
-__all__ = ["SoSDensity"]  # stored models name it here
+__all__ = ["SoSDensity"]

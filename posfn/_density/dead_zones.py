@@ -7,7 +7,8 @@ import numpy as np
 
 from posfn._base.typing import FloatArray
 from posfn._density.warps import WarpedRBF
-from posfn._features.gaussian_squares import Bumps, GaussianSquares
+from posfn._kernels.gaussian_squares import Bumps, GaussianSquares
+from posfn._stored import Part
 
 _NEIGHBOURS = 10  # the steps between events that give the rate beside a gap
 _FALSE_ALARMS = 0.01  # at most this share of patterns with a steady rate show a dead zone
@@ -19,7 +20,7 @@ _REACHES = np.array([0.5, 1, 2, 3.5, 6, 12])
 
 
 @dataclass(frozen=True, eq=False)
-class Mask:
+class Mask(Part):
     """The share of its layers that cover a point. A layer is some disjoint intervals."""
 
     intervals: FloatArray  #: rows (low, high), of all the layers

@@ -22,14 +22,14 @@ from posfn._base.validation import (
     check_vector,
 )
 from posfn._density.boxes import check_box, check_support, inside
-from posfn._density.fitting import evenly, fit_mixture
+from posfn._density.fitting import fit_mixture
 from posfn._density.floors import CauchyTails
 from posfn._density.kernels import check_gaussian, split_kernel
-from posfn._density.mixture import Member, Mixture
+from posfn._density.mixture import Mixture
 from posfn._density.points import read_points
-from posfn._density.warps import WarpedRBF, shifted
-from posfn._estimator import KernelEstimator, check_groups
-from posfn._tuning.task import Sample
+from posfn._density.warps import WarpedRBF
+from posfn._estimators.base import KernelEstimator, check_groups
+from posfn._heads.task import Sample
 
 
 class SoSDensity(DensityMixin, KernelEstimator):
@@ -138,14 +138,6 @@ class SoSDensity(DensityMixin, KernelEstimator):
         self._record(settings, fitted.tuned, fitted.certificate)
         self._mixture, self.support_ = fitted.mixture, support
         return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_members" in state:  # the first release had equal shares and no warps
-            state = dict(state)
-            unmoved = shifted(np.zeros(len(state["support_"])))
-            members = [Member(unmoved, squares) for squares in state.pop("_members")]
-            state["_mixture"] = evenly(members, state.pop("_tails"), state.pop("_tail_share"))
-        super().__setstate__(state)
 
     def score_samples(self, X: ArrayLike) -> FloatArray:
         """Return the log density at each row of X: minus infinity outside the support."""

@@ -17,13 +17,13 @@ from posfn._density.stacking import choose_members, find_candidates, merged
 from posfn._density.stationary import DensityTask, close_rivals
 from posfn._density.warps import WarpedRBF, shifted
 from posfn._density.weighted import centres_and_spreads, event_grid, without_negligible
-from posfn._features.basis import check_feature_size
-from posfn._features.gaussian_squares import GaussianSquares
-from posfn._fitting import build_model, tune
+from posfn._heads.fitting import build_model, tune
+from posfn._heads.folds import has_default_folds
+from posfn._heads.search import Tuned
+from posfn._heads.task import Sample, Settings
+from posfn._kernels.basis import check_feature_size
+from posfn._kernels.gaussian_squares import GaussianSquares
 from posfn._solvers.certificate import Certificate
-from posfn._tuning.folds import has_default_folds
-from posfn._tuning.search import Tuned
-from posfn._tuning.task import Sample, Settings
 
 _MOST_COLUMNS = 200  # beyond, the square of a unit bump's volume nears overflow
 

@@ -7,13 +7,14 @@ from scipy.stats import cauchy
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.weighted import centres_and_spreads
+from posfn._stored import Part
 
 # Of the unweighted spread, so that a few heavy rows cannot make the tails a spike.
 _NARROWEST = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class CauchyTails:
+class CauchyTails(Part):
     """Independent Cauchy distributions, truncated to a box."""
 
     centres: FloatArray
@@ -53,7 +54,7 @@ class CauchyTails:
 
 
 @dataclass(frozen=True, eq=False)
-class Flat:
+class Flat(Part):
     """The uniform distribution on a bounded box."""
 
     support: FloatArray

@@ -9,9 +9,9 @@ from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError, check_option
 from posfn._density.warps import WarpedRBF
-from posfn._features.basis import Features
-from posfn._features.gaussian_squares import Bumps
-from posfn._features.landmarks import KernelFeatures
+from posfn._kernels.basis import Features
+from posfn._kernels.gaussian_squares import Bumps
+from posfn._kernels.landmarks import KernelFeatures
 
 RANK_TOLERANCE = 1e-7  # whitening squares the landmarks' condition number in the integrals
 _OUT_OF_REACH = 1e-6  # of a point's features, beside the largest

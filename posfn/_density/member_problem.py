@@ -16,15 +16,15 @@ from posfn._density.mixture import Member
 from posfn._density.square import Square, best_square
 from posfn._density.warps import WarpedRBF
 from posfn._density.weighted import thinned
-from posfn._features.gaussian_squares import GaussianSquares
-from posfn._features.landmarks import Budget, fit_features
+from posfn._heads.task import Settings
+from posfn._kernels.gaussian_squares import GaussianSquares
+from posfn._kernels.landmarks import Budget, fit_features
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 from posfn._solvers.dispatch import choose_solver
 from posfn._solvers.losses import LogLoss
 from posfn._solvers.penalty import CURVED_SHARE
 from posfn._solvers.problem import SoSProblem, SoSSolution
-from posfn._tuning.task import Settings
 
 _POOL = 3_000  # draws by weight, among which the landmarks are sought
 _LANDMARKS, _UNEXPLAINED = 400, 1e-4

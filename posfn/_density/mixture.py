@@ -11,13 +11,14 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._density.boxes import inside
 from posfn._density.floors import Floor
 from posfn._density.warps import WarpedRBF
-from posfn._features.gaussian_squares import GaussianSquares
+from posfn._kernels.gaussian_squares import GaussianSquares
+from posfn._stored import Part
 
 _BISECTIONS = 54  # the bits of a float
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class Member(Part):
     """The density of x whose warp has the density `squares`."""
 
     warping: WarpedRBF
@@ -43,7 +44,7 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class Mixture(Part):
     """(1 - floor_share) times the members, in their shares, plus floor_share times the floor."""
 
     members: tuple[Member, ...]

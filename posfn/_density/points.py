@@ -10,8 +10,8 @@ from sklearn.utils.validation import validate_data
 
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError
-from posfn._features.columns import as_numbers
-from posfn._features.frames import RawColumn, raw_columns
+from posfn._columns.columns import as_numbers
+from posfn._columns.frames import RawColumn, raw_columns
 
 _TIMES = "Convert it to a number of days, or fit the times of events with SoSIntensity."
 _ADVICE = {

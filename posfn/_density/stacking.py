@@ -19,10 +19,10 @@ from posfn._density.weighted import (
     resolutions,
     thinned,
 )
-from posfn._tuning.folds import FOLDS, Split, has_default_folds, make_splits
-from posfn._tuning.path import Trial
-from posfn._tuning.search import Tuned
-from posfn._tuning.task import Sample, Settings
+from posfn._heads.folds import FOLDS, Split, has_default_folds, make_splits
+from posfn._heads.path import Trial
+from posfn._heads.search import Tuned
+from posfn._heads.task import Sample, Settings
 
 _TUNING_ROWS = 5_000
 # Length scales halve from the widest, in spreads, to this many bandwidths of a kernel estimate,

@@ -6,13 +6,13 @@ from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.kernels import RANK_TOLERANCE, as_bumps, gaussian_parts, within_reach
 from posfn._density.weighted import effective_count
-from posfn._features.basis import Features
-from posfn._features.landmarks import Budget
+from posfn._heads.path import first_good_enough
+from posfn._heads.search import Tuned
+from posfn._heads.task import Plan, Sample, Task
+from posfn._kernels.basis import Features
+from posfn._kernels.landmarks import Budget
 from posfn._solvers.losses import LogLoss
 from posfn._solvers.problem import SoSProblem
-from posfn._tuning.path import first_good_enough
-from posfn._tuning.search import Tuned
-from posfn._tuning.task import Plan, Sample, Task
 
 _SHARPEST = 100  # about how far a density rises above that of one squared bump
 # Nats a column, beside a typical point. Beyond it, one gross outlier would choose the kernel.

@@ -8,6 +8,7 @@ from sklearn.gaussian_process.kernels import RBF
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.weighted import effective_count, quantiles
+from posfn._stored import Part
 
 _ORIGINS = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])
 _WIDTHS, _POINTS = 8, 500
@@ -16,7 +17,7 @@ _CHANCE_GAIN = 4.0  # nats in all, which two free parameters may find in a norma
 
 
 @dataclass(frozen=True)
-class AxisWarp:
+class AxisWarp(Part):
     """z = (x - origin) / scale, or with a width z = asinh((x - origin) / width) / scale.
 
     The second is straight within the width of the origin, and a logarithm beyond.
@@ -40,7 +41,7 @@ class AxisWarp:
         return self.origin + (z if self.width is None else self.width * np.sinh(z))
 
 
-class WarpedRBF(RBF):
+class WarpedRBF(Part, RBF):
     """The RBF kernel of z(x), for a rising map z of each column.
 
     A learned map has a slope of 1 at its column's median, so there `length_scale` is in the units

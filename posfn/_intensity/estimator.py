@@ -15,12 +15,13 @@ from posfn._base.atomic import atomic_fit
 from posfn._base.seeds import Seed, legacy_generator
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_sample_weight
+from posfn._columns.frames import raw_columns
 from posfn._density.boxes import check_box, check_support, inside
 from posfn._density.fitting import fit_mixture
 from posfn._density.floors import Flat
 from posfn._density.kernels import check_gaussian
-from posfn._estimator import KernelEstimator, check_groups
-from posfn._features.frames import raw_columns
+from posfn._estimators.base import KernelEstimator, check_groups
+from posfn._heads.task import Sample
 from posfn._intensity.events import (
     as_table,
     decode_events,
@@ -28,7 +29,6 @@ from posfn._intensity.events import (
     encode_events,
     event_columns,
 )
-from posfn._tuning.task import Sample
 
 
 class SoSIntensity(KernelEstimator):

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray
-from posfn._features.columns import Column, Columns
-from posfn._features.frames import RawColumn, raw_columns
+from posfn._columns.columns import Column, Columns
+from posfn._columns.frames import RawColumn, raw_columns
 
 
 def as_table(X: Any) -> Any:

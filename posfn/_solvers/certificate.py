@@ -7,6 +7,8 @@ from typing import Literal
 
 from sklearn.exceptions import ConvergenceWarning
 
+from posfn._stored import Part
+
 Kind = Literal["duality_gap", "residuals", "feasibility", "stopping_rule"]
 
 
@@ -22,7 +24,7 @@ class SolverError(RuntimeError):
 
 
 @dataclass(frozen=True)
-class Certificate:
+class Certificate(Part):
     """Evidence of how close an answer is to optimal, computed from the answer itself.
 
     Attributes

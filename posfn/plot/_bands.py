@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 
 from posfn._base.plotting import axes_or_new
 from posfn._base.validation import check_vector
-from posfn._quantiles import SoSQuantileRegressor
-from posfn._regression import SoSRegressor
-from posfn._regression.intervals import check_coverage
+from posfn._estimators.quantiles import SoSQuantileRegressor
+from posfn._estimators.regressor import SoSRegressor
+from posfn._heads.intervals import check_coverage
 from posfn.plot._common import DOTS, LINE_POINTS
 from posfn.plot._profile import Profile
 

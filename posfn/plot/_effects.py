@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from posfn._base.plotting import new_panels
-from posfn._quantiles import SoSQuantileRegressor
-from posfn._regression import SoSRegressor
-from posfn._regression.intervals import check_coverage
-from posfn._summary import importances
+from posfn._estimators.quantiles import SoSQuantileRegressor
+from posfn._estimators.regressor import SoSRegressor
+from posfn._estimators.summary import importances
+from posfn._heads.intervals import check_coverage
 from posfn.plot._profile import Profile, Sweep
 
 _MOST_PANELS, _PANEL_POINTS, _IMAGE_POINTS, _RUG_ROWS = 12, 200, 60, 300

@@ -10,9 +10,9 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.typing import FloatArray
-from posfn._features.columns import Column
-from posfn._quantiles import SoSQuantileRegressor
-from posfn._regression import SoSRegressor
+from posfn._columns.columns import Column
+from posfn._estimators.quantiles import SoSQuantileRegressor
+from posfn._estimators.regressor import SoSRegressor
 from posfn.plot._common import column_name
 
 _MOST_LABELS = 20  # the commonest; more would not be legible

@@ -8,13 +8,13 @@ from scipy import sparse
 
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
+from posfn._heads.path import Trial, choose_alpha, falling_alphas
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 from posfn._solvers.losses import SquaredLoss
 from posfn._solvers.newton import Newton, leverages, solve_newton
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import PATH_TOLERANCE, Solver
-from posfn._tuning.path import Trial, choose_alpha, falling_alphas
 from sparse_pe._bellman.basis import spans_every_function
 from sparse_pe._bellman.certificate import ACCURACY
 from sparse_pe._bellman.fixed_point import find_fixed_point

@@ -11,7 +11,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._base import limits
-from posfn._base.pickling import Stored
+from posfn._stored import Stored
 
 
 def _taking_states(method: Callable[..., Any]) -> Callable[..., Any]:

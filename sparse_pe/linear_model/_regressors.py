@@ -10,9 +10,9 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from posfn._base.atomic import atomic_fit
-from posfn._base.pickling import Stored
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError, check_option, check_weights
+from posfn._stored import Stored
 from sparse_pe._matrices import Matrix, check_matrix
 from sparse_pe.linear_model._sweeps import Sweep
 from sparse_pe.selection._base import Selector

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 
-from posfn._base.pickling import Stored
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_count, check_number, check_option
+from posfn._stored import Stored
 from sparse_pe.selection._engines.linear import refitted, solve_on
 from sparse_pe.selection._problem import LinearProblem, check_problem
 from sparse_pe.selection._results import Selection

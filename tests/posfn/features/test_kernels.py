@@ -13,7 +13,7 @@ from sklearn.gaussian_process.kernels import (
     WhiteKernel,
 )
 
-from posfn._features.kernels import check_kernel, is_strictly_positive_definite, kernel_gradient
+from posfn._kernels.kernels import check_kernel, is_strictly_positive_definite, kernel_gradient
 
 SCALES = [0.7, 1.3, 2.0]
 STATIONARY = [

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from posfn import SoSRegressor
+from posfn._heads import stationary
 from posfn._solvers import newton
 from posfn._solvers.losses import LogLoss, SquaredLoss
 from posfn._solvers.problem import SoSProblem
-from posfn._tuning import stationary
 
 LOSSES = ["squared", "poisson", "density"]
 

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import LeaveOneGroupOut
 
 from posfn import SoSRegressor
-from posfn._estimator import check_groups
-from posfn._features.frames import raw_columns
-from posfn._features.schema import table_schema
+from posfn._columns.frames import raw_columns
+from posfn._columns.schema import table_schema
+from posfn._estimators.base import check_groups
 
 CODES = [2**62 + step for step in range(4)]
 WITH_MISSING = [*CODES, None]

@@ -12,9 +12,9 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import TimeSeriesSplit
 
 from posfn import SoSProgram, SoSQuantileRegressor, SoSRegressor
-from posfn._features import pilot
-from posfn._tuning import table as table_tuning
-from posfn._tuning import table_kernel
+from posfn._heads import table as table_tuning
+from posfn._latent import learning as table_kernel
+from posfn._latent import model as pilot
 from posfn.datasets import load_seattle_weather
 
 LEVELS = np.array([0.1, 0.5, 0.9])

@@ -12,10 +12,10 @@ from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from posfn import SoSMeanVariance
-from posfn._features.columns import Column, Columns
-from posfn._tuning.task import Sample
-from posfn._variance import alternation
-from posfn._variance.standard import standardised
+from posfn._columns.columns import Column, Columns
+from posfn._heads import alternation
+from posfn._heads.standard import standardised
+from posfn._heads.task import Sample
 
 RNG = np.random.default_rng(0)
 X, GRID = RNG.uniform(size=(300, 1)), np.linspace(0.05, 0.95, 50)[:, None]

@@ -1,0 +1,169 @@
+"""The blocks of the additive kernel, and the inputs of the joint ones, before any learning.
+
+A column's trend or cycle has a smooth block of features and a rough one. Its labels, or its
+missing values, have one block of indicators. The joint kernels are the broad and the local one, on
+all columns.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from posfn._base.typing import FloatArray, IntArray
+from posfn._columns.columns import Column, Columns
+from posfn._columns.coordinates import Coordinate, Cycle, Levels, Missing, Trend
+from posfn._columns.warp import fit_warp
+
+_SMOOTH_SCALE, _SMOOTH_FEATURES = 3.0, 6  # in standard deviations of the warped column
+_KNOTS, _LEAST_KNOTS, _ALL_KNOTS = 32, 4, 900  # of a rough block, and of all of them
+_KNOT_SPACINGS = 2.5  # in the length scale of a rough block
+_MARGIN = 3.0  # of the grid beyond the data, within which the rough block fades
+_SETTLING = 0.1  # how far beyond the data the smooth block still moves
+_CODE_SIZE = 16  # more levels than this get random codes, which are nearly as far apart
+_RARE = 3  # rows: the joint kernels keep a label with about so few near the mean
+_CALENDAR = ((365.2425, 1.25, 96), (7.0, 2.0, 7), (1.0, 2.0, 24))  # days, cycles needed, knots
+
+
+@dataclass(frozen=True)
+class Aspect:
+    """One view of a column: its trend, a cycle, its labels or its missing values."""
+
+    blocks: tuple[Coordinate, ...]  #: features of unit variance, each block with its own amplitude
+    inputs: Coordinate  #: where the joint kernels place it
+    beyond: Coordinate | None = None  #: the squared distance outside the data, of a trend
+
+
+def find_aspects(columns: Columns, X: FloatArray, y: FloatArray) -> list[Aspect]:
+    """Return the aspects that vary on X. `y` only orders labels, so that their names do not."""
+    n_numeric = sum(column.kind != "labels" for column in columns.each)
+    n_knots = int(np.clip(_ALL_KNOTS // max(n_numeric, 1), _LEAST_KNOTS, _KNOTS))
+    aspects = []
+    for position, column in enumerate(columns.each):
+        x = X[:, position]
+        missing = np.isnan(x)
+        if column.kind == "labels":
+            aspects += _levels(Levels.blank(position, len(column.labels)), x, y)
+            continue
+        aspects += _levels(Missing(position, np.empty((2, 0))), x, y)
+        for aspect in _curves(position, column, x[~missing], n_knots):
+            rows = X[~missing][:: max(len(X) // 1_000, 1)]
+            smooth, *rough = (_standardised(block, rows) for block in aspect.blocks)
+            # Only the smooth block is centred: the rough one must fade to nothing.
+            centred = replace(smooth, table=smooth.table - smooth(rows).mean(axis=0))
+            aspects.append(replace(aspect, blocks=(centred, *rough)))
+    return aspects
+
+
+def label_ranks(blank: Levels, x: FloatArray, y: FloatArray) -> FloatArray:
+    """Return a number for each row's label, which does not depend on the labels' names."""
+    codes, ranks = blank.positions(x), np.zeros(len(blank.table))
+    order = _label_order(codes, y, len(ranks))
+    ranks[order] = np.arange(len(order))
+    return ranks[codes]
+
+
+def _label_order(codes: IntArray, y: FloatArray, n_levels: int) -> IntArray:
+    """Return the levels that occur, in an order that depends on their rows and not their names."""
+    counts = np.bincount(codes, minlength=n_levels)
+    by_size = np.argsort(y)  # so that the sums do not depend on the order of the rows
+    sums = np.bincount(codes[by_size], y[by_size], n_levels) / (np.abs(y).max() or 1.0)
+    # Counts often tie in their sums, and then round-off, and so y's units, must not decide.
+    ranks = np.unique(y, return_inverse=True)[1]
+    order = np.lexsort((np.bincount(codes, ranks**2, n_levels), sums.round(9), -counts))
+    return order[counts[order] > 0]
+
+
+def _levels(blank: Levels, x: FloatArray, y: FloatArray) -> list[Aspect]:
+    """Give each level an indicator. One that never occurred sits at their mean, which is zero."""
+    codes = blank.positions(x)
+    order = _label_order(codes, y, len(blank.table))
+    if len(order) < 2:
+        return []
+    shares = np.bincount(codes)[order] / len(codes)
+
+    def centred(rows: FloatArray, trust: Any = 1.0) -> Levels:
+        table = np.zeros((len(blank.table), rows.shape[1]))
+        table[order] = trust * (rows - shares @ rows)
+        return replace(blank, table=table)
+
+    places = indicators = np.eye(len(order)) if len(order) > 2 else np.array([[0.0], [2**0.5]])
+    if len(order) > _CODE_SIZE:
+        places = np.random.default_rng(0).normal(size=(len(order), _CODE_SIZE))
+        places /= np.linalg.norm(places, axis=1, keepdims=True)
+    return [
+        Aspect((centred(indicators),), centred(2**0.5 * places, _trust(shares * len(x))[:, None]))
+    ]
+
+
+def _trust(n_rows: Any) -> Any:
+    """Return how far apart a joint kernel may set so few rows. Alone, they would learn nothing."""
+    return (n_rows - 1) / (n_rows + _RARE)
+
+
+def _curves(position: int, column: Column, x: FloatArray, n_knots: int) -> Iterator[Aspect]:
+    if len(x) == 0 or np.ptp(x) == 0:
+        return
+    if column.period is not None:
+        yield from _cycle(position, x, column.period, n_knots)
+        return
+    yield _trend(position, x, n_knots)
+    if column.kind == "dates":
+        step = np.median(np.diff(np.unique(x)))
+        for period, needed, knots in _CALENDAR:
+            # Monthly dates fall on every weekday, but say nothing of the week.
+            if np.ptp(x) >= needed * period and (step < period / 2 or period > 7):
+                yield from _cycle(position, x, period, knots)
+
+
+def _trend(position: int, x: FloatArray, n_knots: int) -> Aspect:
+    warp = fit_warp(x)
+    w = warp(x)[0]
+    knots = np.unique(w)
+    if len(knots) > n_knots:
+        knots = np.unique(np.quantile(w, np.linspace(0, 1, n_knots)))
+    low, high, scale = knots[0], knots[-1], _KNOT_SPACINGS * 3.6 / n_knots
+    grid = np.linspace(low - _MARGIN, high + _MARGIN, 10 * n_knots)
+    inside = np.clip(grid, low, high)
+    settled = inside + _SETTLING * np.tanh((grid - inside) / _SETTLING)
+    tables = [_matern(settled[:, None], knots[:, None], _SMOOTH_SCALE)[:, :_SMOOTH_FEATURES]]
+    if len(knots) > 2:
+        fading = np.exp(-(((grid - inside) * 2 * _KNOT_SPACINGS / scale) ** 2))
+        tables.append(fading[:, None] * _matern(grid[:, None], knots[:, None], scale))
+    blocks = tuple(Trend(position, table, warp, grid) for table in tables)
+    trust = _trust(max(len(x) - np.unique(x, return_counts=True)[1].max(), 1))
+    tables = [trust * grid, (trust * (grid - inside)) ** 2]
+    return Aspect(blocks, *(Trend(position, table[:, None], warp, grid) for table in tables))
+
+
+def _cycle(position: int, x: FloatArray, period: float, n_knots: int) -> Iterator[Aspect]:
+    if np.ptp(np.round(x / period % 1, 6) % 1) == 0:
+        return
+
+    def circle(count: int) -> FloatArray:
+        angles = 2 * np.pi * np.arange(count) / count
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+
+    grid, knots = circle(max(4 * n_knots, 56)), circle(n_knots)
+    smooth = _matern(grid, knots, 2.0)[:, : _SMOOTH_FEATURES + 1]
+    tables = smooth, _matern(grid, knots, 12 / n_knots)
+    blocks = tuple(Cycle(position, table, period) for table in tables)
+    yield Aspect(blocks, Cycle(position, grid, period))
+
+
+def _matern(points: FloatArray, knots: FloatArray, scale: float) -> FloatArray:
+    """Return the Matérn 3/2 kernel's features on `knots`, the largest first."""
+
+    def kernel(rows: FloatArray) -> FloatArray:
+        distances = 3**0.5 / scale * cdist(rows, knots)
+        return (1 + distances) * np.exp(-distances)
+
+    values, vectors = np.linalg.eigh(kernel(knots))
+    kept = np.flatnonzero(values > 1e-7 * values[-1])[::-1]
+    return kernel(points) @ (vectors[:, kept] / np.sqrt(values[kept]))
+
+
+def _standardised(block: Coordinate, X: FloatArray) -> Coordinate:
+    return replace(block, table=block.table / max(np.sqrt(block(X).var(axis=0).sum()), 0.1))

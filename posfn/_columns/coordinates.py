@@ -1,0 +1,105 @@
+"""Maps from one column of a table to a vector: a spline for numbers, a look-up for labels.
+
+Each is linear in its `table`, so a linear map of its output is another of its kind.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from posfn._base.typing import FloatArray, IntArray
+from posfn._columns.warp import Warp
+from posfn._stored import Part
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinate(Part, ABC):
+    column: int
+    table: FloatArray  #: one row a grid point or level
+
+    @abstractmethod
+    def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
+        """Return a row for each row of X, or its derivative in this column."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trend(Coordinate):
+    """A spline of the warped column, constant beyond its grid. A missing value gives zero."""
+
+    warp: Warp
+    grid: FloatArray
+
+    @cached_property
+    def _spline(self) -> CubicSpline:
+        return CubicSpline(self.grid, self.table, bc_type="clamped")
+
+    def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
+        missing = np.isnan(X[:, self.column])
+        w, slope = self.warp(np.where(missing, self.warp.origin, X[:, self.column]))
+        spline = self._spline
+        inside = np.clip(w, self.grid[0], self.grid[-1])
+        values = (
+            spline(inside, 1) * (slope * (w == inside))[:, None] if derivative else spline(inside)
+        )
+        values[missing] = 0.0
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Cycle(Coordinate):
+    """A periodic spline, on an even grid over one period. A missing value gives zero."""
+
+    period: float
+
+    @cached_property
+    def _spline(self) -> CubicSpline:
+        grid = np.linspace(0, 1, len(self.table) + 1)
+        return CubicSpline(grid, np.vstack([self.table, self.table[0]]), bc_type="periodic")
+
+    def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
+        missing = np.isnan(X[:, self.column])
+        spline = self._spline
+        phase = np.where(missing, 0.0, X[:, self.column]) % self.period / self.period
+        values = spline(phase, 1) / self.period if derivative else spline(phase)
+        values[missing] = 0.0
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Levels(Coordinate):
+    """A row for each label's code, then one for a missing value, then one for an unseen label."""
+
+    @classmethod
+    def blank(cls, column: int, n_labels: int) -> Self:
+        """Return the levels of a column with no outputs yet."""
+        return cls(column, np.empty((n_labels + 2, 0)))
+
+    def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
+        return (not derivative) * self.table[self.positions(X[:, self.column])]
+
+    def positions(self, codes: FloatArray) -> IntArray:
+        """Return the row of `table` for each code."""
+        return np.where(np.isnan(codes), -2, codes).astype(np.intp) % len(self.table)
+
+
+@dataclass(frozen=True, eq=False)
+class Missing(Levels):
+    """A row for a present entry, and one for a missing one."""
+
+    def positions(self, codes: FloatArray) -> IntArray:
+        return np.isnan(codes).astype(np.intp)
+
+
+def evaluate(coordinates: tuple[Coordinate, ...], X: FloatArray) -> FloatArray:
+    return np.hstack([np.empty((len(X), 0)), *(coordinate(X) for coordinate in coordinates)])
+
+
+def slopes(coordinates: tuple[Coordinate, ...], X: FloatArray) -> tuple[FloatArray, IntArray]:
+    """Return the derivative of each output of `evaluate`, and the column that it is in."""
+    parts = [coordinate(X, derivative=True) for coordinate in coordinates]
+    owners = np.repeat([c.column for c in coordinates], [part.shape[1] for part in parts])
+    return np.hstack([np.empty((len(X), 0)), *parts]), owners.astype(np.intp)

@@ -1,0 +1,208 @@
+"""Decide at `fit` what kind each column is, and refuse what would mislead."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from posfn._base import limits
+from posfn._base.validation import ArgumentError, check_number
+from posfn._columns.columns import Column, Columns, as_numbers, labels_of
+from posfn._columns.frames import RawColumn, is_large
+from posfn._solvers.certificate import warn_caller
+
+_NUMBER = re.compile(
+    r"\s*[-+(]?\s*[$€£¥]?\s*[-+]?(\d[\d,.' ]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£)]?\s*"
+)
+_DATE = re.compile(
+    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})([T ,]+\d\d?:\d\d.*)?\s*"
+)
+_FEW_LABELS = 20  # so many are a fair category, whatever they look like
+_MOSTLY = 0.8
+
+
+def numeric_schema(raw: list[RawColumn]) -> Columns:
+    """Read every column as numbers, as a kernel object needs. Times keep their own unit."""
+    columns = []
+    for column in raw:
+        if column.holds == "labels" and as_numbers(column) is None:
+            raise ValueError(
+                f"{column.title} holds labels, and this kernel could not convert them to numbers. "
+                "Encode them as numbers, or use kernel='auto' with cone='full', which takes labels."
+            )
+        if column.holds in ("labels", "numbers"):
+            columns.append(Column(column.name, "numbers"))
+        else:
+            unit = np.datetime_data(column.values.dtype)[0]
+            timed = _timed(column)
+            columns.append(replace(timed, unit=unit, zone=timed.zone and "UTC"))
+    return Columns(tuple(columns), takes_missing=False)
+
+
+def table_schema(raw: list[RawColumn], categorical: Any, periodic: Any, counted: Any) -> Columns:
+    """Read each column as what it is. Labels come from the rows `counted`."""
+    named, periods = _categorical_positions(categorical, raw), _periods(periodic, raw)
+    counted_raw = [column.take(counted) for column in raw]
+    return Columns(
+        tuple(
+            _read_column(column, periods.get(position), is_named=position in named)
+            for position, column in enumerate(counted_raw)
+        )
+    )
+
+
+def _read_column(column: RawColumn, period: float | None, *, is_named: bool) -> Column:
+    """Decide one column's kind. It `is_named` if `categorical_features` names it."""
+    if period is not None:
+        _check_periodic(column, is_named=is_named)
+    elif is_named or column.is_declared or (column.holds == "labels" and _is_category(column)):
+        labels = _labels(column)
+        _warn_of_rounded_codes(column)
+        if not is_named and _are_identifiers(len(labels), len(column.values)):
+            warn_caller(
+                f"{column.title} looks like identifiers: it has {len(labels):,} distinct "
+                f"labels in {len(column.values):,} rows. Drop it, or name it in "
+                "categorical_features.",
+                UserWarning,
+            )
+        return Column(column.name, "labels", labels)
+    is_timed = column.holds in ("dates", "durations")
+    read = _timed(column) if is_timed else Column(column.name, "numbers")
+    return replace(read, period=period, is_blank=bool(column.is_missing.all()))
+
+
+def _warn_of_rounded_codes(column: RawColumn) -> None:
+    if column.holds == "numbers" and column.exact is None and is_large(column.values).any():
+        warn_caller(
+            f"categorical_features names {column.title}, whose codes are floats of 2**53 or more, "
+            "so rounding may have merged some. Load that column as integers or as text.",
+            UserWarning,
+        )
+
+
+def _check_periodic(column: RawColumn, *, is_named: bool) -> None:
+    if is_named or column.holds == "dates":
+        raise ValueError(
+            f"periodic_features names {column.title}, which is categorical or holds dates. "
+            "Remove it from periodic_features: a period is for numbers, and the cycles of dates "
+            "are found automatically."
+        )
+    if column.holds == "labels" and as_numbers(column) is None:
+        raise ValueError(
+            f"periodic_features names {column.title}, which holds labels. Convert them to "
+            "numbers, or remove it from periodic_features."
+        )
+
+
+def check_table_size(columns: Columns) -> None:
+    if len(columns.each) > limits.TABLE_COLUMNS:
+        raise ValueError(
+            f"X has {len(columns.each):,} columns, too many for the table kernel (limit "
+            f"{limits.TABLE_COLUMNS:,}). Drop some, or encode them all as numbers with no "
+            "missing values."
+        )
+    if (total := sum(len(column.labels) for column in columns.each)) > limits.TABLE_LABELS:
+        largest = max(columns.each, key=lambda column: len(column.labels))
+        raise ValueError(
+            f"X has {total:,} distinct labels, too many for the table kernel (limit "
+            f"{limits.TABLE_LABELS:,}). Column {largest.name!r} has {len(largest.labels):,}: "
+            "merge its rare ones, or drop it."
+        )
+
+
+def _timed(column: RawColumn) -> Column:
+    return Column(
+        column.name, "dates" if column.holds == "dates" else "durations", zone=column.zone
+    )
+
+
+def _labels(column: RawColumn) -> tuple[Any, ...]:
+    distinct = set(labels_of(column)) - {None}
+    if len(distinct) > limits.TABLE_LABELS:  # refused later, so spare the sort
+        return tuple(distinct)
+    return tuple(sorted(distinct, key=lambda label: (type(label).__name__, str(label))))
+
+
+def _are_identifiers(n_labels: int, n_rows: int) -> bool:
+    return n_labels > max(_FEW_LABELS, _MOSTLY * n_rows)
+
+
+def _is_category(column: RawColumn) -> bool:
+    """Tell whether text is labels. If it spells numbers, warn; if it would mislead, raise."""
+    if not len(present := column.values[~column.is_missing]):
+        return False
+    distinct = [str(label) for label in dict.fromkeys(present.tolist())]
+    way_out = "If it does hold labels, name it in categorical_features."
+    if as_numbers(column) is not None:
+        warn_caller(
+            f"{column.title} holds numbers stored as text, and is read as numbers. {way_out}",
+            UserWarning,
+        )
+        return False
+    for pattern, kind, least in ((_DATE, "dates", 2), (_NUMBER, "numbers", _FEW_LABELS // 2)):
+        alike = [text for text in distinct if pattern.fullmatch(text)]
+        if len(alike) > max(least, _MOSTLY * len(distinct)):
+            odd = (text for text in distinct if not re.fullmatch(r"[-+]?[\d.]+", text))
+            raise ValueError(
+                f"{column.title} holds {kind} stored as text, such as {next(odd, alike[0])!r}. "
+                f"Convert it to {kind}. {way_out}"
+            )
+    if _are_identifiers(len(distinct), len(present)):
+        raise ValueError(
+            f"{column.title} looks like identifiers: it has {len(distinct):,} distinct labels in "
+            f"{len(present):,} rows. Drop it. {way_out}"
+        )
+    return True
+
+
+def column_position(argument: str, key: Any, table: Sequence[RawColumn | Column]) -> int:
+    """Return the position of the column that `key` names, by label or by position."""
+    names = [column.name for column in table]
+    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
+        if key in names and names.index(key) != key:
+            raise ArgumentError(
+                f"{argument} names {key!r}, which is one column's name and another's position. "
+                "Give the columns text names."
+            )
+        return int(key)
+    if isinstance(key, str | Integral) and not isinstance(key, bool) and key in names:
+        return names.index(key)
+    raise ArgumentError(
+        f"{argument} names {key!r}, which is neither a column of X nor a position from 0 to "
+        f"{len(names) - 1}."
+    )
+
+
+def is_from_dtype(categorical: Any) -> bool:
+    """Tell whether `categorical_features` leaves it to the dtypes which columns hold labels."""
+    return categorical is None or (isinstance(categorical, str) and categorical == "from_dtype")
+
+
+def _categorical_positions(categorical: Any, raw: list[RawColumn]) -> set[int]:
+    if is_from_dtype(categorical):
+        return set()
+    if isinstance(categorical, str) or not np.iterable(categorical):
+        raise ArgumentError(
+            "categorical_features must be 'from_dtype', or a list of names, positions or "
+            f"Booleans; got {categorical!r}."
+        )
+    keys = list(categorical)
+    if len(keys) == len(raw) and all(isinstance(key, bool | np.bool_) for key in keys):
+        return set(np.flatnonzero(keys).tolist())
+    return {column_position("categorical_features", key, raw) for key in keys}
+
+
+def _periods(periodic: Any, raw: list[RawColumn]) -> dict[int, float]:
+    if periodic is None:
+        return {}
+    if not isinstance(periodic, Mapping):
+        raise ArgumentError(
+            f"periodic_features must map columns to periods, as {{'hour': 24}}; got {periodic!r}."
+        )
+    for key, period in periodic.items():
+        check_number(f"The period of {key!r} in periodic_features", period, 0, strict=True)
+    return {column_position("periodic_features", key, raw): float(p) for key, p in periodic.items()}

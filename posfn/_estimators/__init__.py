@@ -1,0 +1,1 @@
+"""The estimators that take a table and a target, and what every estimator shares."""

@@ -1,0 +1,294 @@
+"""The quantile regressor."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils.validation import check_is_fitted
+
+from posfn._base.atomic import atomic_fit
+from posfn._base.linalg import row_blocks
+from posfn._base.seeds import Seed
+from posfn._base.typing import FloatArray
+from posfn._base.validation import check_number, check_option, check_vector, check_weights
+from posfn._estimators.summary import Outline
+from posfn._estimators.tables import TableEstimator
+from posfn._function import SoSFunction
+from posfn._heads.fence import Fenced, solve_unfenced
+from posfn._heads.fitting import Model, build_model, columns_for, tune
+from posfn._heads.intervals import check_coverage
+from posfn._heads.quantiles import QuantileTask, check_size, plan_quantiles, stack_levels
+from posfn._heads.scatter import Scatter, fit_scatter
+from posfn._heads.search import Tuned
+from posfn._heads.shapes.model import ShapedModel
+from posfn._heads.shapes.spec import Shapes, asks_for_shape, check_shaped_settings, read_shapes
+from posfn._heads.shapes.tuning import tune_shaped
+from posfn._heads.task import Sample
+from posfn._solvers.losses import pinball
+
+_NEAR_FLOOR = 0.01  # of the mean target: a lower end this close to the floor is put on it
+
+
+class SoSQuantileRegressor(TableEstimator):
+    r"""Conditional quantiles that are ordered, and above a floor, at every :math:`x`.
+
+    Quantile :math:`k` is :math:`q_k = \text{lower\_bound} + \sum_{b \le k} \phi^\top Q_b \phi`:
+    each adds a non-negative function to the one below, so they never cross. With the pinball
+    loss :math:`\rho`, it solves
+
+    .. math:: \min_{Q_b \succeq 0} \; \sum_{i, k} w_i\,\rho_{\tau_k}(y_i - q_k(x_i))
+              + \text{alpha} \sum_b R(Q_b).
+
+    By default X may be a table as it comes: numbers, labels, Booleans, dates and missing values.
+    With a table kernel, the features of each training row come from a preliminary fit (the pilot)
+    that left the row out, so that the quantiles are wide enough for new rows.
+
+    Parameters
+    ----------
+    quantiles : sequence of float, default=(0.05, 0.5, 0.95)
+        The levels :math:`\tau_k` to fit: increasing, and strictly between 0 and 1.
+    lower_bound : float, default=0
+        The floor: no quantile is below it. Targets may be.
+    kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
+        The kernel that computes the features :math:`\phi`.
+
+        - "auto": learn one from the data, usually a table kernel, which takes labels and
+          missing values.
+        - "matern", "rbf": that kernel, with a length scale learned for each column.
+        - A `sklearn.gaussian_process.kernels` object: used as given, on X as given.
+    alpha : float or "auto", default="auto"
+        The weight of the penalty, above zero. "auto" chooses it by held-out pinball loss.
+    fit_intercept, n_components, solver, tol, max_iter, n_jobs, random_state, verbose
+        As in `SoSRegressor`.
+    cv : int, splitter or iterable, default=None
+        The folds for tuning and for calibrating intervals. None uses shuffled folds.
+    categorical_features, periodic_features, penalty
+        As in `SoSRegressor`.
+    monotonic_cst, upper_bound
+        As in `SoSRegressor`, and they hold for every quantile. The distance between two
+        quantiles is free to grow or shrink.
+
+    Attributes
+    ----------
+    quantiles_ : ndarray of shape (n_levels,)
+        The levels.
+    functions_ : list of SoSFunction
+        One for each level, with its gradient and factor.
+    certificate_, alpha_, kernel_, tuning_results_, n_iter_, n_features_in_, feature_names_in_
+        As in `SoSRegressor`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from posfn import SoSQuantileRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(60, 1))
+    >>> model = SoSQuantileRegressor().fit(X, X[:, 0] * rng.exponential(size=60))
+    >>> levels = model.predict([[-5.0], [0.5], [5.0]])
+    >>> bool(np.all(np.diff(levels) >= 0)), model.predict_interval([[0.5]]).shape
+    (True, (1, 2))
+    """
+
+    _scatter: Scatter | None = None  # the first release's residuals are in the units of y
+
+    def __init__(
+        self,
+        quantiles: ArrayLike = (0.05, 0.5, 0.95),
+        *,
+        lower_bound: float = 0.0,
+        kernel: str | Kernel = "auto",
+        alpha: float | str = "auto",
+        fit_intercept: bool = True,
+        n_components: int | str | None = "auto",
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        verbose: int = 0,
+        categorical_features: Any = "from_dtype",
+        periodic_features: Any = None,
+        penalty: str = "auto",
+        monotonic_cst: Any = None,
+        upper_bound: float | None = None,
+    ) -> None:
+        self.quantiles = quantiles
+        self.lower_bound = lower_bound
+        self.kernel = kernel
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.n_components = n_components
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.periodic_features = periodic_features
+        self.penalty = penalty
+        self.monotonic_cst = monotonic_cst
+        self.upper_bound = upper_bound
+
+    @property
+    def _may_have_shape(self) -> bool:
+        return asks_for_shape(self.monotonic_cst, None, self.upper_bound)
+
+    @atomic_fit
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Tune, solve, and keep held-out residuals. Arguments are as in `SoSRegressor.fit`."""
+        levels = _check_levels(self.quantiles)
+        check_number("lower_bound", self.lower_bound)
+        check_option("fit_intercept", self.fit_intercept, (True, False))
+        settings = self._settings()
+        if self._may_have_shape:
+            check_shaped_settings(settings, {"fit_intercept=False": not self.fit_intercept})
+        sample = self._read(X, y, sample_weight, groups, settings)
+        assert sample.y is not None
+        check_size(len(sample.rows), len(levels), self.n_components)
+        assert sample.columns is not None
+        bound = float(self.lower_bound)
+        shapes = read_shapes(sample.columns, self.monotonic_cst, None, bound, self.upper_bound)
+        exact = QuantileTask(sample.y, sample.y - bound, sample.weights, bound, levels=levels)
+        task, plan = plan_quantiles(exact, sample)
+        plan = replace(plan, intercept=self.fit_intercept)
+
+        model: Model | ShapedModel
+        if shapes is None:
+            tuned = tune(task, plan, sample, settings)
+            model = build_model(task, plan, sample, settings, tuned)
+        else:
+            tuned, model = tune_shaped(task, plan, sample, settings, shapes, levels)
+        solution = solve_unfenced(model, task)
+        self._record(settings, tuned, solution.certificate)
+        self._calibrate(sample, task, tuned, shapes)
+        self._upper_bound = np.inf if self.upper_bound is None else float(self.upper_bound)
+        self._outline = Outline.of(sample, shapes, self.n_components)
+        self._features, self._factors = model.features, solution.factors
+        self.quantiles_ = levels
+        columns = columns_for(sample, tuned)
+        self.functions_ = [
+            SoSFunction(
+                model.features, np.hstack(self._factors[: level + 1]), bound, columns=columns
+            )
+            for level in range(len(levels))
+        ]
+        return self
+
+    def _calibrate(self, sample: Sample, task: Fenced, tuned: Tuned, shapes: Shapes | None) -> None:
+        """Keep each level's held-out residuals, in units of their scatter."""
+        assert sample.columns is not None
+        assert tuned.trial is not None
+        assert tuned.trial.predictions is not None
+        rows, held_out = tuned.rows, tuned.trial.predictions
+        # A target beyond a bound cannot be covered, and must not widen the interval.
+        ceiling = np.inf if shapes is None or shapes.ceiling is None else shapes.ceiling
+        targets = np.clip(task.exact.targets[rows], 0, ceiling)
+        points, middle = sample.X[rows], held_out.mean(axis=1)
+        self._scatter = fit_scatter(sample.columns, points, middle, targets - middle)
+        self._residuals = (targets[:, None] - held_out) / self._scatter(points, middle)[:, None]
+        self._residual_weights = sample.weights[rows]
+        # A square only nears zero, so without this a target on the floor is covered by chance.
+        fenced = np.maximum(task.targets[rows], 0)
+        self._near_floor = 0.0 if fenced.all() else _NEAR_FLOOR * fenced.mean()
+
+    def predict(self, X: ArrayLike) -> FloatArray:
+        """Return the quantiles, of shape (n_samples, n_levels)."""
+        check_is_fitted(self, "functions_")
+        return self._quantiles_at(self._points(X, self.functions_[0]._columns))
+
+    def _quantiles_at(self, points: FloatArray) -> FloatArray:
+        parts = [
+            stack_levels(self._features(points[rows]), self._factors)
+            for rows in row_blocks(len(points), self._features.size)
+        ]
+        return self.functions_[0].offset + np.concatenate(parts)
+
+    def predict_interval(self, X: ArrayLike, coverage: float | None = None) -> FloatArray:
+        """Return calibrated lower and upper ends, of shape (n_samples, 2).
+
+        The fitted levels nearest to the two tails are moved apart, or together, so that they
+        cover that share of the held-out rows. The move is a multiple of the noise's size at x,
+        as in `SoSRegressor.predict_interval`. The ends stay ordered and within the bounds, and
+        targets exactly on a bound can be covered. Such targets are covered together, so where
+        they are many the share can exceed `coverage`.
+        It warns if fewer than `coverage / (1 - coverage)` rows were held out.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The inputs.
+        coverage : float, default=None
+            The share to cover, on average over X. None is the outermost levels' difference.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+        """
+        check_is_fitted(self, "functions_")
+        points = self._points(X, self.functions_[0]._columns)
+        return self._interval_at(points, self._quantiles_at(points), coverage)
+
+    def _interval_at(
+        self, points: FloatArray, quantiles: FloatArray, coverage: float | None
+    ) -> FloatArray:
+        levels, floor = self.quantiles_, self.functions_[0].offset
+        if coverage is None and len(levels) == 1:
+            raise ValueError(
+                "coverage has no default when only one quantile was fitted. Pass one, such as "
+                "coverage=0.9."
+            )
+        share = levels[-1] - levels[0] if coverage is None else coverage
+        check_coverage(share, len(self._residuals))
+        low, high = (int(np.abs(levels - (1 + s * share) / 2).argmin()) for s in (-1, 1))
+        if coverage is None:
+            low, high = 0, len(levels) - 1
+        misses = np.maximum(-self._residuals[:, low], self._residuals[:, high])
+        margin: Any = _conformal_margin(misses, self._residual_weights, share)
+        if self._scatter is not None:
+            margin = margin * self._scatter(points, quantiles.mean(axis=1) - floor)
+        middle = (quantiles[:, low] + quantiles[:, high]) / 2
+        lower = np.minimum(quantiles[:, low] - margin, middle)
+        upper = np.minimum(np.maximum(quantiles[:, high] + margin, middle), self._upper_bound)
+        return np.column_stack([np.where(lower > floor + self._near_floor, lower, floor), upper])
+
+    def summary(self) -> str:
+        """Return a table of the columns and the certificate, as `SoSRegressor.summary` does."""
+        check_is_fitted(self, "functions_")
+        levels = ", ".join(f"{level:g}" for level in self.quantiles_)
+        return self._summary(f"quantiles {levels}", self.functions_[0], self._quantiles_at)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus the mean pinball loss over the rows and levels."""
+        quantiles = self.predict(X)
+        residuals = check_vector("y", np.asarray(y).ravel(), len(quantiles))[:, None] - quantiles
+        weights = check_weights("sample_weight", sample_weight, len(quantiles))
+        return -float(np.average(pinball(residuals, self.quantiles_).mean(axis=1), weights=weights))
+
+
+def _check_levels(quantiles: ArrayLike) -> FloatArray:
+    levels = check_vector("quantiles", np.atleast_1d(quantiles)).copy()
+    if levels.min() <= 0 or levels.max() >= 1:
+        raise ValueError(f"quantiles must lie strictly between 0 and 1; got {levels}.")
+    if np.any(np.diff(levels) <= 0):
+        raise ValueError(f"quantiles must be strictly increasing; got {levels}.")
+    return levels
+
+
+def _conformal_margin(misses: FloatArray, weights: FloatArray, coverage: float) -> float:
+    """Return the least margin that `coverage` of the misses are within."""
+    order = np.argsort(misses)
+    mass = np.cumsum(weights[order])
+    # One row more than the share, as split conformal prediction takes.
+    rank = np.searchsorted(mass, coverage * mass[-1] * (1 + 1 / len(mass)))
+    return float(misses[order[min(rank, len(mass) - 1)]])

@@ -1,0 +1,468 @@
+"""The regressor."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils.validation import check_is_fitted
+
+from posfn._base.atomic import atomic_fit
+from posfn._base.linalg import row_blocks, squared_norms
+from posfn._base.seeds import Seed
+from posfn._base.threads import tuned_threads
+from posfn._base.typing import FloatArray
+from posfn._base.validation import check_number, check_option
+from posfn._estimators.summary import Outline
+from posfn._estimators.tables import TableEstimator
+from posfn._function import SoSFunction
+from posfn._heads.errors import RootVariance, SplineVariance, linearise
+from posfn._heads.fence import Fenced, solve_unfenced
+from posfn._heads.fitting import Model, build_model, columns_for, tune
+from posfn._heads.intervals import Intervals, calibrate
+from posfn._heads.losses import Regression
+from posfn._heads.plans import LOSSES, binomial_ceiling, plan_regression
+from posfn._heads.search import Tuned
+from posfn._heads.shapes.model import ShapedModel
+from posfn._heads.shapes.spec import asks_for_shape, check_shaped_settings, read_shapes
+from posfn._heads.shapes.tuning import tune_shaped
+from posfn._heads.task import Sample, Settings
+from posfn._solvers.cones import CONES
+
+_NO_ERRORS = (
+    "This model was stored by a version that kept no standard errors or intervals. Fit it again."
+)
+
+
+class SoSRegressor(RegressorMixin, TableEstimator):
+    r"""Kernel regression whose prediction is non-negative at every :math:`x`.
+
+    Fits :math:`f(x) = \phi(x)^\top Q \phi(x)` by solving
+
+    .. math:: \min_{Q \succeq 0} \; \sum_i w_i\,\ell(y_i, f(x_i)) + \text{alpha}\,R(Q).
+
+    Here :math:`\phi(x)` are the features that a kernel computes from the columns of X,
+    :math:`\ell` is the loss, :math:`w_i` are the sample weights and :math:`R` is the penalty.
+    By default X may be a table as it comes: numbers, labels, Booleans, dates and missing values.
+
+    Parameters
+    ----------
+    kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
+        The kernel that computes the features :math:`\phi`.
+
+        - "auto": learn a table kernel, or a stationary (Matérn or RBF) kernel where there are
+          few rows of a smooth function.
+        - "matern", "rbf": that kernel, with a length scale learned for each column.
+        - A `sklearn.gaussian_process.kernels` object: used as given, on X as given.
+
+        Labels and missing values need a table kernel: either "auto" with `cone="full"`, or the
+        `kernel_` that such a fit learned. If X holds only numbers, with none missing, and f has
+        no shape, setting `alpha`, `n_components` or `fit_intercept=False` makes "auto" a
+        stationary kernel.
+    alpha : float or "auto", default="auto"
+        The weight of the penalty, above zero. Larger is smoother. "auto" chooses it by held-out
+        loss. A number can change what `kernel="auto"` learns, as said above.
+    loss : {"squared", "poisson", "huber", "absolute", "binomial"} or callable, default="squared"
+        The loss of one row, with the residual :math:`r = y - f`.
+
+        - "squared": :math:`r^2`. It fits the mean.
+        - "poisson": :math:`f - y \log f`, for counts. With an exposure, pass the rates as y and
+          the exposure as `sample_weight`.
+        - "huber": :math:`r^2` up to :math:`|r| = \delta`, and :math:`2\delta|r| - \delta^2`
+          beyond. It resists outliers.
+        - "absolute": :math:`|r|`. It fits the median.
+        - "binomial": :math:`-y \log f - (1 - y) \log(1 - f)`, for proportions. Pass the numbers
+          of trials as `sample_weight`. It keeps f within [0, 1], as `upper_bound=1` does.
+        - A callable `loss(y, f)` that returns a convex CVXPY expression with one entry for each
+          row. CVXPY solves it, with fewer features.
+
+        Targets may be negative, except under "poisson" and "binomial".
+    delta : float or "auto", default="auto"
+        The threshold :math:`\delta` of `loss="huber"`, in the units of y. "auto" is 1.35 times a
+        robust estimate of the noise's standard deviation.
+    lower_bound : float, default=0
+        The floor: no prediction is below it. The model becomes
+        :math:`f = \text{lower\_bound} + \phi^\top Q \phi`.
+    trace_penalty : float, default=0
+        Adds this times the trace of :math:`Q` to the objective, which lowers the rank of
+        :math:`Q`.
+    cone : {"full", "diagonal", "symmetrized"}, default="full"
+        The matrices allowed for :math:`Q`. The two smaller cones are two readings of Bagnell and
+        Farahmand's program for :math:`f = \sum_i a_i k^2(x_i, \cdot)`, with the kernel matrix
+        :math:`G`.
+
+        - "full": every :math:`Q \succeq 0`. It fits best.
+        - "diagonal": :math:`G\,\mathrm{diag}(a)` has no negative eigenvalue.
+        - "symmetrized": :math:`G\,\mathrm{diag}(a) + \mathrm{diag}(a)\,G \succeq 0`.
+    fit_intercept : bool, default=True
+        Append a constant 1 to :math:`\phi`, so that f need not vanish far from the data. A
+        table kernel has a constant of its own.
+    match_total : bool, default=False
+        Make the predictions on the training rows add up to the total of y:
+        :math:`\sum_i w_i f(x_i) = \sum_i w_i y_i`.
+    n_components : int, "auto" or None, default="auto"
+        The size of the model. What it counts depends on the kernel and the cone.
+
+        - With a table kernel: features. "auto" takes up to 32, and None takes all that it finds.
+        - With another kernel and `cone="full"`: landmarks, the training rows that the features
+          are computed from. "auto" takes up to 300. None takes as many as the numerical rank of
+          the kernel matrix.
+        - With a smaller cone: the rows that have a coefficient :math:`a_i` (cone atoms). None
+          takes every row, and so does "auto" on up to 1,000 rows.
+    solver : str, default="auto"
+        The solver of the convex problem.
+
+        - "auto": with `cone="full"`, "factored" if the trace is penalised (by `penalty` or
+          `trace_penalty`) and "newton" otherwise. With a smaller cone, non-negative least
+          squares where that is exact and SCS otherwise. With a callable loss, Clarabel.
+        - "factored": works on a thin factor of :math:`Q`. It needs `cone="full"`, and no shape.
+        - "newton": Newton's method. It needs `cone="full"` and a built-in loss. With a shape it
+          is an interior-point method, which "auto" then uses too.
+        - The name of any installed CVXPY solver, such as "scs" or "clarabel".
+    tol : float, default=1e-6
+        The largest `certificate_.gap`, usually the relative duality gap, that counts as converged.
+    max_iter : int, default=None
+        The most iterations of the final solve. None leaves it to the solver.
+    cv : int, splitter or iterable, default=None
+        The folds that tuning uses. None uses shuffled folds, or approximate leave-one-out for a
+        stationary kernel under squared loss.
+    n_jobs : int, default=None
+        The number of joblib workers for tuning.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the choice of landmarks, subsamples and folds.
+    verbose : int, default=0
+        Print progress if positive.
+    categorical_features : "from_dtype" or sequence, default="from_dtype"
+        The columns that hold labels.
+
+        - "from_dtype": those of text or of a categorical type.
+        - A sequence of names or positions, or a Boolean for each column: these columns as well,
+          such as integer codes.
+    periodic_features : dict, default=None
+        The period of each numeric column that wraps round, such as ``{"hour": 24}``.
+    penalty : {"auto", "frobenius", "trace"}, default="auto"
+        The penalty :math:`R(Q)`.
+
+        - "auto": "trace" with a table kernel, and "frobenius" with any other.
+        - "frobenius": :math:`\|Q\|_F^2`.
+        - "trace": :math:`\operatorname{tr} Q + 0.03\,\|Q\|_F^2 / s`, which favours a sum of few
+          squares. The scale :math:`s` is the root mean square of ``y - lower_bound``, or the mean
+          of y under `loss="poisson"`.
+    monotonic_cst : dict or sequence of {-1, 0, 1}, default=None
+        The direction of f in each column, which holds at every input. A dict names columns by
+        label or position, and a sequence has an entry for each column.
+
+        - 1: f never falls as the column rises.
+        - -1: f never rises as the column rises.
+        - 0: no constraint.
+
+        This, `curvature_cst`, `upper_bound` and `loss="binomial"` each give f a *shape*. Then f
+        is a spline, `alpha` weighs its roughness, and `cone`, `penalty`, `trace_penalty`,
+        `match_total` and `fit_intercept` must keep their defaults. See the guide to shapes.
+    curvature_cst : dict or sequence of {-1, 0, 1}, default=None
+        The curvature of f in one column, which is named as in `monotonic_cst`. It cannot be
+        combined with `upper_bound` or `loss="binomial"`.
+
+        - 1: f is convex in the column, at every input.
+        - -1: f is concave over the column's range in `fit`. If `monotonic_cst` names the column
+          too, f is also concave beyond that range on the side where it rises.
+        - 0: no constraint.
+    upper_bound : float, default=None
+        The ceiling: no prediction is above it.
+
+    Attributes
+    ----------
+    function_ : SoSFunction
+        The fitted function, with its gradient and factor.
+    certificate_ : Certificate
+        The objective, and the evidence that it is optimal.
+    alpha_ : float
+        Alpha, as given or tuned. To reuse it, pass `kernel_` too, which decides the penalty.
+    kernel_ : Kernel
+        The kernel, as given or tuned, in the units of X.
+    tuning_results_ : dict of lists
+        The `kernel`, `alpha` and held-out `loss` of each setting tried, and which was `chosen`.
+    dual_coef_ : ndarray of shape (n_samples,) or None
+        The coefficients :math:`a` of the two smaller cones, or None with `cone="full"`. With
+        `fit_intercept`, they weigh :math:`(k + 1)^2` in place of :math:`k^2`.
+    delta_ : float or None
+        Huber's threshold, as given or estimated.
+    n_iter_ : int
+        Iterations of the final solve.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from posfn import SoSRegressor
+    >>> X = np.linspace(0, 1, 50)[:, None]
+    >>> y = np.maximum(0, np.sin(2 * np.pi * X[:, 0]))
+    >>> model = SoSRegressor().fit(X, y)
+    >>> model.predict([[0.25], [0.75]]).round(1)
+    array([1., 0.])
+    >>> bool(model.predict(np.linspace(-9, 9, 999)[:, None]).min() >= 0)
+    True
+    """
+
+    # A model that the first release stored has none of these.
+    _variance: RootVariance | SplineVariance | None = None
+    _intervals: Intervals | None = None
+    _loss_name: str | None = None
+
+    def __init__(
+        self,
+        kernel: str | Kernel = "auto",
+        *,
+        alpha: float | str = "auto",
+        loss: str | Callable[[Any, Any], Any] = "squared",
+        delta: float | str = "auto",
+        lower_bound: float = 0.0,
+        trace_penalty: float = 0.0,
+        cone: str = "full",
+        fit_intercept: bool = True,
+        match_total: bool = False,
+        n_components: int | str | None = "auto",
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        verbose: int = 0,
+        categorical_features: Any = "from_dtype",
+        periodic_features: Any = None,
+        penalty: str = "auto",
+        monotonic_cst: Any = None,
+        curvature_cst: Any = None,
+        upper_bound: float | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.alpha = alpha
+        self.loss = loss
+        self.delta = delta
+        self.lower_bound = lower_bound
+        self.trace_penalty = trace_penalty
+        self.cone = cone
+        self.fit_intercept = fit_intercept
+        self.match_total = match_total
+        self.n_components = n_components
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+        self.periodic_features = periodic_features
+        self.penalty = penalty
+        self.monotonic_cst = monotonic_cst
+        self.curvature_cst = curvature_cst
+        self.upper_bound = upper_bound
+
+    @property
+    def _may_have_shape(self) -> bool:
+        signs = self.monotonic_cst, self.curvature_cst
+        return self.loss == "binomial" or asks_for_shape(*signs, self.upper_bound)
+
+    @atomic_fit
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Tune what is "auto", then solve.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The inputs.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights of the rows' losses, 1 by default.
+        groups : array-like of shape (n_samples,), default=None
+            Labels for `cv`. Unless `cv` is a splitter, a group is held out whole.
+
+        Returns
+        -------
+        self
+        """
+        settings = self._check_arguments()
+        sample = self._read(X, y, sample_weight, groups, settings)
+        assert sample.y is not None
+        assert sample.columns is not None
+        bound, top = float(self.lower_bound), self.upper_bound
+        if self.loss == "binomial":
+            top = binomial_ceiling(bound, top)
+        shapes = read_shapes(sample.columns, self.monotonic_cst, self.curvature_cst, bound, top)
+        squared = Regression(
+            sample.y, sample.y - bound, sample.weights, bound, self.trace_penalty, self.match_total
+        )
+        task, plan = plan_regression(self.loss, self.delta, squared, sample)
+        tuning_task = task
+        if self.loss == "squared":  # the other losses refuse or fence a target far below the bound
+            tuning_task, plan = plan_regression(self.loss, self.delta, squared.tamed(), sample)
+        plan = replace(plan, intercept=self.fit_intercept)
+
+        model: Model | ShapedModel
+        if shapes is None:
+            tuned = tune(tuning_task, plan, sample, settings)
+            model = build_model(task, plan, sample, settings, tuned)
+        else:
+            tuned, model = tune_shaped(tuning_task, plan, sample, settings, shapes)
+        solution = solve_unfenced(model, task)
+        self._record(settings, tuned, solution.certificate)
+        columns = columns_for(sample, tuned)
+        self.function_ = SoSFunction(model.features, solution.factors[0], bound, columns=columns)
+        self.delta_ = task.delta if isinstance(task, Fenced) and task.delta else None
+        self.dual_coef_ = None
+        if isinstance(model, Model) and solution.coefficients is not None:
+            self.dual_coef_ = np.zeros(len(sample.X))
+            self.dual_coef_[model.atoms] = solution.coefficients[0]
+        self._upper_bound = np.inf if top is None else float(top)
+        self._outline = Outline.of(sample, shapes, self.n_components)
+        self._loss_name = _name_of_loss(self.loss)
+        with tuned_threads(model.basis.size):
+            self._measure_errors(model, tuning_task, sample, tuned)
+        return self
+
+    def _check_arguments(self) -> Settings:
+        if not callable(self.loss):
+            check_option("loss", self.loss, LOSSES)
+        check_option("cone", self.cone, CONES)
+        check_option("fit_intercept", self.fit_intercept, (True, False))
+        check_option("match_total", self.match_total, (True, False))
+        check_number("delta", self.delta, 0, strict=True, also=("auto",))
+        check_number("lower_bound", self.lower_bound)
+        check_number("trace_penalty", self.trace_penalty, 0)
+        settings = self._settings(self.cone)
+        if self._may_have_shape:
+            conflicts = {
+                "fit_intercept=False": not self.fit_intercept,
+                "match_total=True": self.match_total,
+                "trace_penalty": self.trace_penalty > 0,
+            }
+            check_shaped_settings(settings, conflicts)
+            if callable(self.loss) and settings.solver == "newton":
+                raise ValueError("solver='newton' needs a built-in loss. Use solver='auto'.")
+        return settings
+
+    def _measure_errors(
+        self, model: Model | ShapedModel, task: Regression | Fenced, sample: Sample, tuned: Tuned
+    ) -> None:
+        """Keep what standard errors and intervals need."""
+        task = task.inner if isinstance(task, Fenced) else task
+        factor = self.function_.factor
+        linear = linearise(model, task, factor, sample.X)
+        self._variance, rows, left_out = linear.variance, linear.rows, linear.left_out
+        # A row that is left out alone still has its group, or its future, to lean on.
+        if (self.cv is not None or sample.groups is not None) and tuned.trial is not None:
+            assert tuned.rows is not None
+            assert tuned.trial.predictions is not None
+            rows, left_out = tuned.rows, tuned.trial.predictions
+            fitted = left_out
+        elif isinstance(model, Model):
+            fitted = squared_norms(model.basis[np.searchsorted(model.rows, rows)] @ factor)
+        else:  # its own basis left each row out of the index
+            fitted = squared_norms(model.features(sample.X[rows]) @ factor)
+        self._intervals = calibrate(
+            sample,
+            rows,
+            fitted,
+            left_out,
+            (task.bound, self._upper_bound),
+            weighs_rows=task.weighs_rows,
+            n_components=self.n_components,
+        )
+
+    @overload
+    def predict(self, X: ArrayLike, *, return_std: Literal[False] = False) -> FloatArray: ...
+
+    @overload
+    def predict(
+        self, X: ArrayLike, *, return_std: Literal[True]
+    ) -> tuple[FloatArray, FloatArray]: ...
+
+    def predict(
+        self, X: ArrayLike, *, return_std: bool = False
+    ) -> FloatArray | tuple[FloatArray, FloatArray]:
+        """Return :math:`f(x)` for each row of X.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The inputs.
+        return_std : bool, default=False
+            Also return the standard error of :math:`f(x)` as an estimate of the true mean. It
+            allows for the bias of smoothing and for uneven noise, but takes rows as independent.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+        std : ndarray of shape (n_samples,)
+            Only with `return_std`.
+        """
+        check_is_fitted(self, "function_")
+        check_option("return_std", return_std, (True, False))
+        points = self._points(X, self.function_._columns)
+        fitted = self.function_._at(points)
+        return (fitted, self._std_at(points, fitted)) if return_std else fitted
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> FloatArray:
+        r"""Return :math:`f(x) + s(x)\,[a, b]`, an interval for a new observation.
+
+        :math:`s` is the size of the noise, learned from held-out residuals as a function of the
+        fit and the columns. :math:`[a, b]` holds that share of the residuals over :math:`s`,
+        with equal tails. An end stays within `lower_bound` or `upper_bound` if every training
+        target did. It warns if the fit had fewer than `coverage / (1 - coverage)` rows.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The inputs.
+        coverage : float, default=0.9
+            The share to cover, of rows like those in training.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+        """
+        check_is_fitted(self, "function_")
+        points = self._points(X, self.function_._columns)
+        return self._interval_at(points, self.function_._at(points), coverage)
+
+    def summary(self) -> str:
+        """Return a table of the columns' kinds, shapes and importance, and the certificate.
+
+        A column's importance is its share of the mean squared change in the prediction when one
+        column is shuffled, on up to 256 training rows.
+        """
+        check_is_fitted(self, "function_")
+        loss = self._loss_name or _name_of_loss(self.loss)
+        return self._summary(f"{loss} loss", self.function_, self.function_._at)
+
+    def _std_at(self, points: FloatArray, fitted: FloatArray) -> FloatArray:
+        if self._variance is None:
+            raise ValueError(_NO_ERRORS)
+        above = fitted - self.function_.offset
+        parts = [self._variance(points[rows], above[rows]) for rows in row_blocks(len(points), 256)]
+        return np.sqrt(np.concatenate(parts))
+
+    def _interval_at(self, points: FloatArray, fitted: FloatArray, coverage: float) -> FloatArray:
+        if self._intervals is None:
+            raise ValueError(_NO_ERRORS)
+        offset = self.function_.offset
+        return self._intervals(points, fitted - offset, offset, coverage)
+
+
+def _name_of_loss(loss: Any) -> str:
+    return loss if isinstance(loss, str) else "custom"

@@ -1,0 +1,1 @@
+"""The convex programs that give each estimator its guarantee, and how they are tuned."""

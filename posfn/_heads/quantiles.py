@@ -1,0 +1,99 @@
+"""Several quantiles as one sum-of-squares problem, with a block for each level."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from posfn._base import limits
+from posfn._base.linalg import squared_norms
+from posfn._base.typing import FloatArray, IntArray
+from posfn._heads.fence import Fenced
+from posfn._heads.losses import Regression, density_at_fit
+from posfn._heads.medians import local_medians
+from posfn._heads.scales import learn_length_scales
+from posfn._heads.task import Plan, Sample, TablePlan
+from posfn._kernels.basis import Features
+from posfn._kernels.landmarks import Budget
+from posfn._solvers.losses import PinballLoss, pinball
+from posfn._solvers.problem import SoSProblem
+
+_MANY_ROWS = 100  # from here three folds are as good a guide as five
+_BUDGET = Budget(least=25, most=120)
+
+
+def stack_levels(basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
+    """Add up the blocks. Adding a non-negative float never lowers a sum, so levels stay ordered."""
+    return np.cumsum(np.column_stack([squared_norms(basis @ V) for V in factors]), axis=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileTask(Regression):
+    """The pinball loss of every level. Each block is the rise above the level below."""
+
+    levels: FloatArray
+
+    def loss(self, rows: IntArray) -> PinballLoss:
+        n_levels = len(self.levels)
+        targets, weights = (np.tile(part[rows], n_levels) for part in (self.targets, self.weights))
+        return PinballLoss(targets, weights, np.repeat(self.levels, len(rows)))
+
+    def linearised(self, rows: IntArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the curvature as every level moves with the median."""
+        density, residuals = density_at_fit(self.targets[rows], fitted)
+        heights = np.exp(-(ndtri(self.levels) ** 2) / 2)  # of a normal density, over its peak
+        return density * heights.sum() * self.weights[rows], residuals
+
+    def pose(self, features: Features, basis: FloatArray, rows: IntArray) -> SoSProblem:
+        n_levels = len(self.levels)
+        running_sum = sparse.kron(sparse.csc_array(np.tri(n_levels)), sparse.eye_array(len(rows)))
+        return SoSProblem(basis, self.loss(rows), 1.0, n_levels, sparse.csc_array(running_sum))
+
+    def predict(
+        self, features: Features, basis: FloatArray, factors: list[FloatArray]
+    ) -> FloatArray:
+        return stack_levels(basis, factors)
+
+    def losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
+        residuals = self.targets[rows, None] - predictions
+        return self.weights[rows] * pinball(residuals, self.levels).mean(axis=1)
+
+
+def plan_quantiles(exact: QuantileTask, sample: Sample) -> tuple[Fenced, Plan]:
+    """Return the task behind its fence, and how it is tuned."""
+    share = min(exact.levels[0], 1 - exact.levels[-1])  # an extreme level needs more of its tail
+    task, rows = Fenced.around(exact, local_medians(sample, 0), share=share), sample.rows
+    targets = task.inner.targets[rows]
+
+    def scales(seed: int) -> FloatArray:
+        # A pinball fit is noisier than a squared one, and bears long scales less well.
+        return learn_length_scales(sample.X[rows], targets, sample.weights[rows], seed=seed) / 2
+
+    return task, Plan(
+        scales,
+        multipliers=(1.0, 2.0),
+        budget=_BUDGET,
+        n_folds=3 if len(rows) >= _MANY_ROWS else 5,
+        largest_target=float(np.abs(targets).max()),
+        needs_held_out=True,
+        table=TablePlan(task.inner.targets, n_features=20, tail=0.05, cross_fits=True),
+    )
+
+
+def check_size(n_rows: int, n_levels: int, n_components: int | str | None) -> None:
+    """Refuse too many levels. Each sums the blocks below it, and rotates the features anew."""
+    most = _BUDGET.most if isinstance(n_components, str) else n_components
+    order = min(int(most or limits.LANDMARKS), n_rows) + 1
+    if n_rows * n_levels * (n_levels + 1) // 2 > limits.QUANTILE_SUM_ENTRIES:
+        raise ValueError(
+            f"{n_levels:,} quantiles on {n_rows:,} rows are too large for memory (limit "
+            f"{limits.QUANTILE_SUM_ENTRIES:,} entries in their sums). Use fewer quantiles, or "
+            "fewer rows."
+        )
+    if n_rows * n_levels * order > limits.QUANTILE_FEATURE_ENTRIES:
+        raise ValueError(
+            f"{n_levels:,} quantiles on {n_rows:,} rows with up to {order:,} features are too "
+            f"large for memory (limit {limits.QUANTILE_FEATURE_ENTRIES:,} entries). Use fewer "
+            "quantiles, a smaller n_components, or fewer rows."
+        )

@@ -1,0 +1,1 @@
+"""scikit-learn's kernels as features: landmarks, derivatives and integrals."""

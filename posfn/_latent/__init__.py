@@ -1,0 +1,1 @@
+"""The latent model: a sum of terms with a Gaussian prior, under a likelihood."""
