@@ -22,6 +22,10 @@ from sparse_pe.selection._tables import check_table
 _TIE = 1e-9  # errors this close, relatively, go to the sparser fit
 
 
+def _best(errors: FloatArray) -> int:
+    return int(np.argmax(errors <= errors.min() * (1 + _TIE) + _TIE**2 * errors.max()))
+
+
 class _SparseLinearModel(RegressorMixin, Stored):
     selector: Selector
     fit_intercept: bool
@@ -132,7 +136,8 @@ class SparseRegressorCV(_SparseLinearModel):
     selector : Selector
         The selector to tune.
 
-        - If it has an `l1`, 100 penalties are tried, none below its own `l1`.
+        - If it has an `l1`, 100 penalties are tried, and lower ones for as long as the least is
+          the best. None is below its own `l1`.
         - Otherwise `n_nonzero_coefs` is tried up to its own. If that is None, the limit is 100,
           or a tenth of the columns if that is more.
     cv : int, splitter or iterable of splits, default=5
@@ -185,11 +190,20 @@ class SparseRegressorCV(_SparseLinearModel):
         whole = self._pose(X, targets, weights)
         self.selector._check(whole.problem)
         sweep = Sweep.over(self.selector, whole.problem)
-        splits = check_cv(self.cv).split(X, targets, groups)
-        errors = self._held_out_errors(sweep, X, targets, weights, splits)
-        best = int(np.argmax(errors <= errors.min() * (1 + _TIE) + _TIE**2 * errors.max()))
-        self.cv_results_ = {sweep.name: sweep.values[: len(errors)], "mean_squared_error": errors}
-        self.selector_ = clone(self.selector).set_params(**{sweep.name: sweep.values[best].item()})
+        splits = list(check_cv(self.cv).split(X, targets, groups))
+        values, errors = sweep.values, self._held_out_errors(sweep, X, targets, weights, splits)
+        if not len(errors):
+            raise ValueError(
+                "The selector stops before the first penalty. Raise its n_nonzero_coefs."
+            )
+        for lower in sweep.extensions():
+            if _best(errors) < len(values) - 1:
+                break
+            values = np.append(values, lower.values)
+            errors = np.append(errors, self._held_out_errors(lower, X, targets, weights, splits))
+        self.cv_results_ = {sweep.name: values[: len(errors)], "mean_squared_error": errors}
+        chosen = {sweep.name: values[_best(errors)].item()}
+        self.selector_ = clone(self.selector).set_params(**chosen)
         return self._solve(self.selector_, whole)
 
     def _held_out_errors(
@@ -207,8 +221,4 @@ class SparseRegressorCV(_SparseLinearModel):
         if not losses:
             raise ValueError("cv must give a split with some sample_weight on both of its sides.")
         reached = min(map(len, losses))  # a budget may stop one fold's path before another's
-        if not reached:
-            raise ValueError(
-                "The selector stops before the first penalty. Raise its n_nonzero_coefs."
-            )
         return np.sum([loss[:reached] for loss in losses], axis=0) / held_out

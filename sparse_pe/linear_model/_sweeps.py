@@ -1,6 +1,7 @@
 """The values of a selector's penalty or budget to try, and its weights at each."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from sparse_pe.selection._pursuits import MP, OMP, ORMP
 
 # How many penalties, and the least as a share of the largest, as in scikit-learn's LassoCV.
 _PENALTIES, _DEPTH = 100, 1e-3
+_EXTENSION = 0.1  # a decade at a time, since a path costs most at its end
+_DEEPEST = 1e-9  # of the first grid's least penalty; round-off decides any lower one
 _SEPARATE_SOLVES = 20  # for a selector that has no path
 _BUDGET = 100  # atoms tried by default, or a tenth of them all if that is more
 
@@ -51,6 +54,15 @@ class Sweep:
         return cls(
             selector, "n_nonzero_coefs", np.unique(np.linspace(1, most, count).round().astype(int))
         )
+
+    def extensions(self) -> Iterator["Sweep"]:
+        """Yield grids of ever lower penalties, down to the selector's own."""
+        last = self.values[-1]
+        floor = max(getattr(self.selector, "l1", 0), _DEEPEST * last)
+        while self.name == "l1" and last > floor and len(self.values) > 1:
+            lowest = max(_EXTENSION * last, floor)
+            yield replace(self, values=np.geomspace(last, lowest, len(self.values) // 3 + 1)[1:])
+            last = lowest
 
     def weights(self, problem: LinearProblem, share: float) -> FloatArray:
         """Return a row for each value that is reached, on a fold with this `share` of the rows."""

@@ -49,6 +49,7 @@ def read_frame(
             "frame holds no transition: each episode has one row, and none is terminated."
         )
     if terminated is None:
+        _check_equal_lengths(np.bincount(groups))
         _warn_of_lost_rewards(rewards, steps)
     rows = np.flatnonzero(steps)
     following = np.where(last[rows], rows, rows + 1)
@@ -166,6 +167,17 @@ def _warn_of_padding(ends: Mask, last: Mask) -> None:
             f"{len(after):,} terminated row(s) follow the end of their episode, and each counts "
             "as an episode of one step. If they are padding, drop them.",
             UserWarning,
+        )
+
+
+def _check_equal_lengths(lengths: IntArray) -> None:
+    """Refuse to guess why episodes stop at different times, since the values depend on it."""
+    if np.ptp(lengths):
+        raise ValueError(
+            f"The episodes have from {lengths.min():,} to {lengths.max():,} rows, and terminated "
+            "is not given. Did they end, or were they cut off? Pass terminated=True if no reward "
+            "follows their last rows, terminated=False if only the recording stopped, or a column "
+            "that marks the ends."
         )
 
 

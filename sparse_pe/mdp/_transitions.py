@@ -155,7 +155,8 @@ class Transitions:
             Numbers or dates that order each episode; their spacing plays no part. None takes
             the rows as they come.
         terminated : label or bool, default=None
-            Marks the steps after which no reward follows. True marks every episode's last.
+            Marks the steps after which no reward follows. True marks every episode's last, and
+            False none: they were cut off. Episodes of unequal length need it.
         action_probability : label, default=None
             The logging policy's probability of the row's action.
 

@@ -2,6 +2,7 @@
 
 from sparse_pe.selection._base import Selector
 from sparse_pe.selection._checking.estimators import validate_estimator
+from sparse_pe.selection._checking.glmnet import validate_glmnet
 from sparse_pe.selection._checking.validate import validate_path
 from sparse_pe.selection._dantzig import DantzigLSTD
 from sparse_pe.selection._lasso import LARS, Lasso
@@ -25,5 +26,6 @@ __all__ = [
     "Selector",
     "SolutionPath",
     "validate_estimator",
+    "validate_glmnet",
     "validate_path",
 ]

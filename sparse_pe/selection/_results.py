@@ -154,6 +154,7 @@ class SolutionPath:
     stop_reason: str | None = None
     certificate: Certificate | None = None
     _starts_at_top = False  # whether the first weights hold for every larger penalty
+    _l2s: FloatArray | None = None  # the ridge at each point, where it falls with the penalty
     _traced_with: tuple[bool, float, FloatArray | None] = (False, 0.0, None)  # see Penalty.checked
 
     def __init__(self, l1s: ArrayLike, coefs: ArrayLike, *, kind: str = "lasso") -> None:
@@ -171,12 +172,27 @@ class SolutionPath:
 
     @classmethod
     def from_sklearn(
-        cls, alphas: ArrayLike, coefs: ArrayLike, n_samples: int, *, kind: str = "lasso"
+        cls,
+        alphas: ArrayLike,
+        coefs: ArrayLike,
+        n_samples: int,
+        l1_ratio: float = 1.0,
+        *,
+        kind: str = "lasso",
     ) -> Self:
-        """Convert the output of `lars_path` or `lasso_path`, whose loss is a mean over rows."""
+        r"""Convert the output of `lars_path`, `lasso_path` or `enet_path`, given its `l1_ratio`.
+
+        Their loss is a mean over the n rows, so `l1s` is :math:`n \alpha \rho` for the ratio
+        :math:`\rho`. An elastic net also has a ridge of :math:`n \alpha (1 - \rho)` at each point.
+        Its path is curved, so `validate_path` checks no midpoints, and `at` is approximate.
+        """
         check_count("n_samples", n_samples)
-        l1s = n_samples * check_vector("alphas", alphas)
-        return cls(l1s, check_matrix("coefs", coefs).T, kind=kind)
+        check_number("l1_ratio", l1_ratio, 0, 1)
+        penalties = n_samples * check_vector("alphas", alphas)
+        path = cls(penalties, check_matrix("coefs", coefs).T, kind=kind)
+        if l1_ratio < 1:
+            path.l1s, path._l2s = l1_ratio * penalties, (1 - l1_ratio) * penalties
+        return path
 
     def __repr__(self) -> str:
         return (

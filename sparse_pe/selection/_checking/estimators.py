@@ -1,5 +1,6 @@
 """Validation of a fitted LASSO, elastic net or LARS from another library."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError, check_number, check_vector, check_weights
 from sparse_pe._matrices import check_matrix, dense
+from sparse_pe.selection._checking.intercepts import with_intercepts_checked
 from sparse_pe.selection._checking.validate import validate_path
 from sparse_pe.selection._regression import Regression
 from sparse_pe.selection._report import PathReport
@@ -34,7 +37,6 @@ _OTHER_MODELS = (
 _SKGLM_LOSSES = ("Quadratic", "WeightedQuadratic")
 _SKGLM_PENALTIES = ("L1", "WeightedL1", "L1_plus_L2")
 _EXCLUDED = 1e30  # stands for celer's infinite weight, which bars a feature
-_ROUND_OFF = 1e-14
 
 
 def validate_estimator(
@@ -112,25 +114,10 @@ def validate_estimator(
     )
     read = f"Read from {type(model).__name__}: alpha={alpha:.6g}, l1_ratio={ratio:g}, "
     read += f"fit_intercept={center}, positive={positive}."
-    notes = (read, *report.notes, *([] if report.ok else _likely_causes(model, sample_weight)))
-    report = replace(report, notes=notes, leaves_lasso_at=None)
+    causes = [] if report.ok else _other_inputs(fitted) or _likely_causes(model, sample_weight)
+    report = replace(report, notes=(read, *report.notes, *causes), leaves_lasso_at=None)
     spread = np.sqrt(np.average((targets - regression.y_mean) ** 2, weights=weights))
-    return _with_intercept_checked(report, regression, intercept, spread)
-
-
-def _with_intercept_checked(
-    report: PathReport, regression: Regression, intercept: float, spread: float
-) -> PathReport:
-    """Count the intercept's distance from the best one, over the `spread` of y, as an error."""
-    (coef,), (check,), notes = report.path.coefs, report._checks, report.notes
-    best = float(regression.model(coef)[1])
-    noise = _ROUND_OFF * (abs(regression.y_mean) + np.abs(coef) @ np.abs(regression.x_means))
-    error = abs(intercept - best) / (spread + noise / report.tol or 1.0)
-    if error > report.tol:
-        notes += (f"The intercept is {intercept:.9g}, but these weights need {best:.9g}.",)
-    if error > check.conditions:
-        check = replace(check, conditions=error, atom=None if report.ok else check.atom)
-    return replace(report, notes=notes, _checks=(check,))
+    return with_intercepts_checked(report, regression, np.array([intercept]), spread)
 
 
 def _unwrap(fitted: Any, X: Any) -> tuple[Any, Any, Any]:
@@ -141,10 +128,12 @@ def _unwrap(fitted: Any, X: Any) -> tuple[Any, Any, Any]:
     if isinstance(model, Pipeline):
         if len(model) == 1:
             return _unwrap(model[-1], X)
-        last, X, names = _unwrap(model[-1], model[:-1].transform(X))
-        steps = [step for _, step in model.steps[:-1]]
-        if names is None and all(hasattr(step, "get_feature_names_out") for step in steps):
-            names = model[:-1].get_feature_names_out()
+        for _, step in model.steps[:-1]:  # a slice that ends in a stateless step seems unfitted
+            X = X if step is None or step == "passthrough" else step.transform(X)
+        last, X, names = _unwrap(model[-1], X)
+        if names is None:
+            with suppress(AttributeError):  # how scikit-learn says that some step gives no names
+                names = model[:-1].get_feature_names_out()
         return last, X, names
     known = getattr(model, "feature_names_in_", None)
     if names is not None and known is not None and list(names) != list(known):
@@ -195,6 +184,21 @@ def _strength(settings: Any) -> tuple[float, float]:
     check_number("fitted.alpha", alpha, 0)
     check_number("fitted.l1_ratio", ratio, 0, 1)
     return float(alpha), float(ratio)
+
+
+def _other_inputs(fitted: Any) -> list[str]:
+    """Name a step whose `transform` does not give the X that the model was fitted on."""
+    if isinstance(fitted, FrozenEstimator):
+        return _other_inputs(fitted.estimator)
+    model = getattr(fitted, "best_estimator_", fitted)
+    parts = model.get_params().values() if isinstance(model, Pipeline) else ()
+    if not any(isinstance(part, TargetEncoder) for part in parts):
+        return []
+    return [
+        "A TargetEncoder cross-fits, so the model was fitted on other numbers than transform "
+        "gives, and may be right. Fix the encoder's folds, and validate the last step on "
+        "pipeline[:-1].fit_transform(X, y)."
+    ]
 
 
 def _likely_causes(model: Any, sample_weight: ArrayLike | None) -> list[str]:

@@ -55,6 +55,7 @@ def neighbour_note(
     """Return a note on the fewest changes that make the path's points right, if any do."""
     rows = np.unique(np.linspace(0, max(len(path.l1s) - 2, 0), _SAMPLE).astype(int))
     sample = SolutionPath(path.l1s[rows], path.coefs[rows])
+    sample._l2s = None if path._l2s is None else path._l2s[rows]
     signs = {
         "": penalty,
         f"positive={not penalty.positive}": replace(penalty, positive=not penalty.positive),
@@ -65,18 +66,17 @@ def neighbour_note(
     ) -> list[float]:
         return [check.error for check in conditions.check(penalty, path.kind, between, factor)]
 
-    own = errors(Conditions(penalty.ridged(problem), path, tol), penalty, 1.0)
+    own = errors(Conditions(problem, penalty, path, tol), penalty, 1.0)
     if max(own) <= tol:
         return []
     enough, found = max(tol, _CLOSER * min(max(own), 1.0)), []
     for data, other in _problems(problem):
-        other = penalty.ridged(other)
-        sampled = Conditions(other, sample, tol)
+        sampled = Conditions(other, penalty, sample, tol)
         for (sign, rule), (scaling, factor) in product(signs.items(), _scalings(problem).items()):
             changes = [change for change in (data, sign, scaling) if change]
             if not changes or max(errors(sampled, rule, factor)) > enough:
                 continue
-            theirs = errors(whole := Conditions(other, path, tol), rule, factor)
+            theirs = errors(whole := Conditions(other, penalty, path, tol), rule, factor)
             if max(theirs) <= tol:
                 if midpoints and max(errors(whole, rule, factor, True)) > tol:
                     changes.append("midpoints=False")

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from posfn._base.validation import ArgumentError, check_count, check_number, check_option
 from posfn._solvers.backend import check_solver
 from posfn._solvers.certificate import warn_caller
+from sparse_pe.selection._checking import causes
 from sparse_pe.selection._checking.conditions import Conditions
 from sparse_pe.selection._checking.neighbours import neighbour_note
 from sparse_pe.selection._checking.reference import Reference
@@ -61,7 +62,7 @@ def validate_path(
         breaks the conditions. None solves at every point, and 0 at none.
     midpoints : bool, default=True
         Also check halfway between breakpoints. Pass False for solutions on a grid of penalties,
-        which are not linear in between.
+        which are not linear in between. An elastic net from `SolutionPath.from_sklearn` has none.
     positive, l2, penalty_weights : default=None
         As in `Lasso`. None is what `Lasso.path` traced the path with, and the plain LASSO for
         a path from another program.
@@ -88,34 +89,36 @@ def validate_path(
 
     given = zip((positive, l2, penalty_weights), path._traced_with, strict=True)
     penalty = Penalty.checked(problem, *(own if it is None else it for it, own in given))
-    names, ridged = _check_names(problem, feature_names), penalty.ridged(problem)
+    names, midpoints = _check_names(problem, feature_names), midpoints and path._l2s is None
 
-    conditions = Conditions(ridged, path, tol)
+    conditions = Conditions(problem, penalty, path, tol)
     lasso, lars = (conditions.check(penalty, kind, midpoints) for kind in ("lasso", "lars"))
     checks = lars if path.kind == "lars" else lasso
     first_bad = next((row for row, check in enumerate(lasso) if check.error > tol), len(lasso))
-    notes, leaves_at = [], None
-    if first_bad < len(lasso) and all(check.error <= tol for check in lars):
+    notes, leaves_at, is_explained = [], None, False
+    is_lars = path.kind == "lars" or not causes.drops_an_atom(path)
+    if first_bad < len(lasso) and is_lars and all(check.error <= tol for check in lars):
         leaves_at, atom = conditions.departure(penalty, lasso[first_bad].index)
         subject = "LARS" if path.kind == "lars" else "This is a plain LARS path, not a LASSO. It"
         notes.append(
             f"{subject} leaves the LASSO at l1={leaves_at:.6g}, where the weight of "
             f"{atom_name(names, atom)} takes the sign opposite to its correlation."
         )
-    elif {check.midpoint for check in checks if check.error > tol} == {True}:
-        notes.append(
-            "Only midpoints fail, so a breakpoint is missing. For solutions on a grid of "
-            "penalties, pass midpoints=False."
-        )
     elif any(check.error > tol for check in checks):
         notes += neighbour_note(problem, penalty, path, tol, midpoints)
+        if not notes and path._l2s is None:
+            notes += causes.ridge_note(path, conditions.correlations)
+        is_explained = bool(notes)
+        notes = notes or causes.bend_note(conditions, penalty, checks, tol)
     elif path.kind == "lars":
         notes.append("This path meets the LASSO's conditions throughout.")
     notes += _fail_rises(path, checks, tol)
 
     n_points = first_bad if path.kind == "lars" else len(checks)
     rows = _spread(n_points, max_solves, first_bad)
-    method, more_notes = _compare(ridged, penalty, path, checks, rows, solver, tol)
+    method, more_notes = _compare(problem, penalty, path, checks, rows, solver, tol)
+    if leaves_at is None and not is_explained:
+        notes += causes.tolerance_note(checks, tol)
     if method != "conditions" and len(rows) < n_points:
         notes.append(f"max_solves allowed a convex solve at {len(rows)} of {n_points} points.")
     notes += more_notes
@@ -186,15 +189,20 @@ def _compare(
     rows = [row for row in rows if np.isfinite(checks[row].conditions)]
     if not rows:
         return "conditions", []
-    try:
-        reference = Reference(problem, penalty, solver, path.coefs, tol)
-    except (NoConvexProgram, ValueError) as error:
-        return "conditions", [f"No convex solve was run. {error}"]
+    reference = None
     for row in rows:
         check = checks[row]
+        if reference is None or path._l2s is not None:
+            l2 = penalty.l2 + (0.0 if path._l2s is None else path._l2s[check.index])
+            ridged = replace(penalty, l2=l2).ridged(problem)
+            try:
+                reference = Reference(ridged, penalty, solver, path.coefs, tol)
+            except (NoConvexProgram, ValueError) as error:
+                return "conditions", [f"No convex solve was run. {error}"]
         coef = path.coefs[check.index - check.midpoint : check.index + 1].mean(axis=0)
         with np.errstate(over="ignore", invalid="ignore"):  # on a path that has blown up
             checks[row] = reference.compare(check, coef)
+    assert reference is not None
 
     notes, compared = [], [checks[row].compared for row in rows]
     if reference.method == "frozen_target":

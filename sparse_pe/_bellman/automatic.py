@@ -1,0 +1,68 @@
+"""The atoms of dictionary="auto": a table where the data can fill one, and else landmarks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from posfn._base.typing import IntArray
+from sparse_pe._bellman.rows import BellmanRows, picker
+from sparse_pe._matrices import Matrix
+from sparse_pe.dictionaries._landmarks import LandmarkAtoms
+
+_FEW_STATES = 1_000
+_WELL_LOGGED = 10  # steps for each value, with which a table of any size will do
+
+
+@dataclass(frozen=True, eq=False)
+class StateTable:
+    """An atom for each state that the data leave.
+
+    A state in which episodes only end is worth nothing, and any other the mean of the rest.
+    """
+
+    states: IntArray
+    ends: IntArray
+    n_states: int | None  #: a model's; a log may have missed any state
+
+    @classmethod
+    def of(cls, rows: BellmanRows) -> "StateTable":
+        left = rows.point_weights() > 0
+        if rows.steps is None:
+            return cls(rows.points[left], rows.points[:0], len(left))
+        data = rows.steps.data
+        ends = np.setdiff1d(data.next_states[data.terminated], data.next_states[~data.terminated])
+        return cls(rows.points[left], np.setdiff1d(ends, rows.points[left]), None)
+
+    def transform(self, states: NDArray[Any]) -> Matrix:
+        states, size = np.ravel(states), len(self.states)
+        if self.n_states is not None and states.max() >= self.n_states:
+            raise ValueError(
+                f"states are out of range: they run to {states.max()}, but the model has "
+                f"{self.n_states} states."
+            )
+        places = np.searchsorted(self.states, states).clip(max=size - 1)
+        known = self.states[places] == states
+        unseen = sparse.csr_array((~known & ~np.isin(states, self.ends))[:, None] / size)
+        return picker(places, size, known) + unseen @ sparse.csr_array(np.ones((1, size)))
+
+
+def is_auto(dictionary: Any) -> bool:
+    if isinstance(dictionary, str) and dictionary != "auto":
+        raise ValueError(f"dictionary must be 'auto', a matrix or a transformer; got {dictionary!r}.")
+    return isinstance(dictionary, str)
+
+
+def suits_a_table(rows: BellmanRows) -> bool:
+    """Whether the states are discrete, and few, or well known, or labels with no distances."""
+    if rows.points.ndim != 1:
+        return False
+    if rows.steps is None or rows.labels.states is not None or len(rows.points) <= _FEW_STATES:
+        return True
+    return len(rows.steps.data) >= _WELL_LOGGED * len(rows.points) * rows.n_blocks
+
+
+def place_atoms(rows: BellmanRows) -> StateTable | LandmarkAtoms:
+    return StateTable.of(rows) if suits_a_table(rows) else LandmarkAtoms().fit(rows.points)
