@@ -9,17 +9,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.atomic import atomic_fit
 from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError, check_number, check_option
-from posfn._solvers.certificate import Certificate
+from posfn._solvers.certificate import Certificate, warn_caller
 from posfn._stored import Stored
+from sparse_pe._bellman.automatic import is_auto, place_atoms
 from sparse_pe._bellman.basis import evaluate_dictionary, fit_dictionary, spans_every_function
 from sparse_pe._bellman.certificate import certify_values
 from sparse_pe._bellman.pooled import check_finite_values
+from sparse_pe._bellman.ranges import SLACK, ValueRange, value_range, values_in_use
 from sparse_pe._bellman.rows import BellmanRows, Data, bellman_rows, check_data
 from sparse_pe._bellman.support import warn_of_missing_actions
 from sparse_pe._matrices import Matrix
@@ -57,6 +60,8 @@ class BaseValueEstimator(Stored, ABC):
     # What pickles of the first release lack.
     _labels: Labels = NO_LABELS
     _target: TargetPolicy | None = None
+    _held_to: ValueRange | None = None  # the range to which predictions are clipped
+    _ruled_out: str | None = None  # how the values contradict the rewards
 
     @atomic_fit
     def fit(self, data: Data, y: None = None, *, policy: Any = None) -> Self:
@@ -86,6 +91,7 @@ class BaseValueEstimator(Stored, ABC):
             warn_of_missing_actions(rows.steps, self.discount)
         self._solve(rows, basis)
         self._certified_values(rows, basis)
+        self._warn_if_ruled_out()
         # A copy, because the caller may go on to change a table or to refit an LSPI.
         kept = deepcopy(policy) if is_table(policy) or isinstance(policy, Stored) else policy
         self._target = None if policy is None else TargetPolicy(kept, is_table(policy))
@@ -170,7 +176,7 @@ class BaseValueEstimator(Stored, ABC):
         self._labels = rows.labels
         self._state_shape = rows.points.shape[1:]
         self._predicts_actions, self._discount = bool(self.action_values), float(self.discount)
-        self.dictionary_ = self._fit_dictionary(rows.points)
+        self.dictionary_ = self._fit_dictionary(rows)
         # A model's states are known, so a spare row is a mistake: a transposed matrix, say.
         shape = getattr(self.dictionary_, "shape", None)
         if shape and not isinstance(data, Transitions) and shape[0] != data.n_states:
@@ -196,7 +202,27 @@ class BaseValueEstimator(Stored, ABC):
         self.certificate_ = certify_values(
             self.certificate_, rows, values.T.ravel(), self.discount, exact_above=floor
         )
+        allowed, used = value_range(rows, self.discount), values.T.ravel()[values_in_use(rows)]
+        self._ruled_out = None
+        if (excess := allowed.excess(used)) > (SLACK if self._held_to is None else 2 * SLACK):
+            gap = max(self.certificate_.gap, excess)
+            self.certificate_ = replace(self.certificate_, gap=gap, converged=False)
+            self._ruled_out = (
+                f"The fitted values run from {used.min():.4g} to {used.max():.4g}, but the rewards "
+                f"allow only {allowed.low:.4g} to {allowed.high:.4g}."
+            )
         return values
+
+    def _warn_if_ruled_out(self) -> None:
+        if self._ruled_out:
+            warn_caller(
+                f"{self._ruled_out} If they are too wild, regularise more. If they are too near "
+                "zero, regularise less or add a constant atom. Or try dictionary='auto'.",
+                ConvergenceWarning,
+            )
+
+    def _held(self, values: FloatArray) -> FloatArray:
+        return values if self._held_to is None else self._held_to.clip(values)
 
     def _blocks(self, points: NDArray[Any]) -> Iterator[tuple[NDArray[Any], Matrix]]:
         """Yield checked states and their features, a block at a time."""
@@ -206,7 +232,7 @@ class BaseValueEstimator(Stored, ABC):
     def _predict(self, states: ArrayLike) -> FloatArray:
         """Return the values at states that are numbers, not labels."""
         blocks = self._blocks(self._check_states(states))
-        values = np.concatenate([self._values(basis) for _, basis in blocks])
+        values = self._held(np.concatenate([self._values(basis) for _, basis in blocks]))
         return values if self._predicts_actions else values[:, 0]
 
     def _unlabelled(self, states: ArrayLike) -> ArrayLike:
@@ -242,8 +268,10 @@ class BaseValueEstimator(Stored, ABC):
             )
         return points
 
-    def _fit_dictionary(self, points: NDArray[Any]) -> Any:
-        return fit_dictionary(self.dictionary, points)
+    def _fit_dictionary(self, rows: BellmanRows) -> Any:
+        if is_auto(self.dictionary):
+            return place_atoms(rows)
+        return fit_dictionary(self.dictionary, rows.points)
 
     def _basis(self, points: NDArray[Any]) -> Matrix:
         return evaluate_dictionary(self.dictionary_, points)

@@ -9,13 +9,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_count, check_number, check_option
-from posfn._solvers.certificate import warn_caller
+from posfn._solvers.certificate import warn_caller, warn_unless_converged
 from sparse_pe._base import BaseValueEstimator
-from sparse_pe._bellman.basis import atom_scales
-from sparse_pe._bellman.criteria import CRITERIA, SHARED_GAIN, Design
+from sparse_pe._bellman.automatic import fit_on_landmarks
+from sparse_pe._bellman.basis import atom_scales, is_table
+from sparse_pe._bellman.criteria import CRITERIA, SHARED_GAIN, Design, with_constant
+from sparse_pe._bellman.moments import Equations
+from sparse_pe._bellman.ranges import value_range
+from sparse_pe._bellman.ridges import Ridged, search_ridge
 from sparse_pe._bellman.rows import BellmanRows, Data
+from sparse_pe._bellman.sizes import check_unselected_size
 from sparse_pe._matrices import Matrix, scale_columns
 from sparse_pe._schemes import Iteration, Scheme, runs_to_the_end
+from sparse_pe.dictionaries._landmarks import LandmarkAtoms
 from sparse_pe.selection._base import Selector, check_selector
 from sparse_pe.selection._lasso import Lasso
 from sparse_pe.selection._problem import LinearProblem
@@ -37,9 +43,11 @@ class ValueEstimator(BaseValueEstimator):
 
     Parameters
     ----------
-    dictionary : matrix of shape (n_states, n_atoms) or transformer
+    dictionary : "auto", matrix of shape (n_states, n_atoms) or transformer, default="auto"
         The candidate atoms: a dense or sparse matrix for integer states, or any scikit-learn
-        transformer, which is cloned and fitted on the distinct states.
+        transformer, which is cloned and fitted on the distinct states. "auto" is a table for
+        discrete states, unless a log holds over 1,000 of them and few steps of each. Otherwise it
+        is a kernel at 200 landmarks, which are logged states, in any dimension and units.
     discount : float
         The discount factor :math:`\gamma`, in [0, 1]. It may be 1 where episodes end.
     criterion : {"fp", "br", "h1", "h2"}, default="fp"
@@ -75,8 +83,12 @@ class ValueEstimator(BaseValueEstimator):
         takes the row of its nearest vertex.
     laplacian : {"combinatorial", "normalized"}, default="combinatorial"
         The kind of :math:`L`; see `sparse_pe.dictionaries.laplacian`.
-    ridge : float, default=0
-        An L2 penalty on the weights, added to the diagonal of the linear system.
+    ridge : float or "auto", default="auto"
+        An L2 penalty on the weights, added to the diagonal of the linear system. "auto" is 0 on a
+        model or with a selector. On a log it is the least, from 0 on, at which the system is
+        regular, the values lie in the range that the rewards allow, and the projected backup does
+        not expand. Predictions are clipped to that range if a smaller ridge left it. Atoms on
+        landmarks always get some ridge, and are always clipped.
     action_values : bool, default=False
         Fit the action values :math:`Q(s, a)`, with a copy of the dictionary for each action.
     equal_budgets : bool, default=False
@@ -95,14 +107,16 @@ class ValueEstimator(BaseValueEstimator):
         Add a constant, one for each action, that no penalty touches and no selector counts.
     standardize : bool, default=False
         Before `ridge` and the selector act, divide each atom by its weighted standard deviation
-        on the data's states, or by its root mean square if there is no intercept.
+        on the data's states, or by its root mean square if there is no intercept. An atom that a
+        log hardly touches is divided by its peak instead.
     share_atoms : bool or "auto", default="auto"
         For action values, add a copy of the dictionary that all actions share:
         :math:`Q(s, a) = \phi(s)^\top (3u + w_a)`, with shared weights :math:`u` and each action's
         own :math:`w_a`. A penalty then pulls the actions' values towards each other, and `coef_`
-        holds the sums. It needs a selector or a ridge, and no `equal_budgets`. "auto" is True only
-        inside `LSPI`, with `fit_intercept` and a `Lasso` that has a positive `l1` and none of
-        `n_nonzero_coefs`, `positive` and `penalty_weights`.
+        holds the sums. It needs a selector or a ridge, and no `equal_budgets`. "auto" is True for
+        atoms on landmarks with no selector. It is also True inside `LSPI`, with `fit_intercept`
+        and a `Lasso` that has a positive `l1` and none of `n_nonzero_coefs`, `positive` and
+        `penalty_weights`.
 
     Attributes
     ----------
@@ -115,6 +129,9 @@ class ValueEstimator(BaseValueEstimator):
     certificate_ : Certificate
         The check of the solve that gave `coef_`. Its `error_bound` bounds the distance of every
         value from a model's exact one. It is infinite where no bound holds, as on samples.
+        Values that the rewards rule out do not pass as converged.
+    ridge_ : float
+        The ridge, as given or chosen.
     stop_reason_ : str
         Why the fit stopped. In the direct scheme it is as in `Selection`, and in the indirect
         scheme it is "converged", "cycle" or "max_iter". Inside `LSPI`, it is "stalled" if a
@@ -137,9 +154,11 @@ class ValueEstimator(BaseValueEstimator):
     array([1., 2.])
     """
 
+    ridge_: float = 0.0  # what older pickles lack
+
     def __init__(
         self,
-        dictionary: Any,
+        dictionary: Any = "auto",
         *,
         discount: float,
         criterion: str = "fp",
@@ -150,7 +169,7 @@ class ValueEstimator(BaseValueEstimator):
         smoothing: float = 0.0,
         graph: Any = None,
         laplacian: str = "combinatorial",
-        ridge: float = 0.0,
+        ridge: float | str = "auto",
         action_values: bool = False,
         equal_budgets: bool = False,
         max_iter: int = 10,
@@ -186,7 +205,11 @@ class ValueEstimator(BaseValueEstimator):
         This is what the selector sees: the intercepts are eliminated, and the atoms standardised.
         Shared atoms come after those of the actions.
         """
-        design, _ = self._design(*clone(self)._prepare(data, policy))
+        fit = clone(self)
+        rows, basis = fit._prepare(data, policy)
+        basis, _ = fit._standardized(rows, basis)
+        fit._choose_ridge(rows, basis)
+        design = fit._design(rows, basis)
         return design.pose(self.criterion, self.xi).problem
 
     def _check_options(self) -> None:
@@ -197,14 +220,14 @@ class ValueEstimator(BaseValueEstimator):
         check_option("equal_budgets", self.equal_budgets, (True, False))
         check_option("keep", self.keep, ("last", "best"))
         check_number("xi", self.xi, 0, 1)
-        check_number("ridge", self.ridge, 0)
+        check_number("ridge", self.ridge, 0, also=("auto",))
         check_count("max_iter", self.max_iter)
         check_selector(self.selector)
         check_number("trace_decay", self.trace_decay, 0, 1)
         check_option("fit_intercept", self.fit_intercept, (True, False))
         check_option("standardize", self.standardize, (True, False))
         check_option("share_atoms", self.share_atoms, ("auto", True, False))
-        if self._shares_atoms and (
+        if (self.action_values and self.share_atoms != "auto" and self.share_atoms) and (
             self.equal_budgets or (self.selector is None and not self.ridge)
         ):
             raise ValueError("share_atoms needs a selector or a ridge, and no equal_budgets.")
@@ -215,7 +238,12 @@ class ValueEstimator(BaseValueEstimator):
 
     @property
     def _shares_atoms(self) -> bool:
-        return bool(self.action_values and self.share_atoms != "auto" and self.share_atoms)
+        wanted = self._on_landmarks if self.share_atoms == "auto" else self.share_atoms
+        return bool(self.action_values and wanted and (self.selector is not None or self.ridge_))
+
+    @property
+    def _on_landmarks(self) -> bool:
+        return isinstance(self.dictionary_, LandmarkAtoms) and self.selector is None
 
     def _for_policy_iteration(self) -> Self:
         fit, lasso = super()._for_policy_iteration(), self.selector
@@ -226,36 +254,86 @@ class ValueEstimator(BaseValueEstimator):
             fit.share_atoms = bool(is_plain and not (np.array_equal(lasso.l1, 0) or lasso.positive))
         return fit
 
-    def _design(self, rows: BellmanRows, basis: Matrix) -> tuple[Design, FloatArray]:
-        """Return the design, and what each of an action's columns was divided by."""
+    def _standardized(self, rows: BellmanRows, basis: Matrix) -> tuple[Matrix, FloatArray]:
+        """Return the basis, and what each of an action's columns was divided by."""
         scales = np.ones(basis.shape[1])
         if self.standardize:
-            scales = atom_scales(basis, rows.point_weights(), centred=self.fit_intercept)
+            scales = atom_scales(self.dictionary_, rows, basis, centred=self.fit_intercept)
             basis = scale_columns(basis, 1 / scales)
-        design = Design.build(
+        return basis, np.append(scales, 1.0) if self.fit_intercept else scales
+
+    def _design(self, rows: BellmanRows, basis: Matrix) -> Design:
+        return Design.build(
             rows,
             basis,
             self.discount,
             self.smoothing,
-            self.ridge,
+            self.ridge_,
             intercept=self.fit_intercept,
             trace_decay=self.trace_decay,
             shared=self._shares_atoms,
         )
-        return design, np.append(scales, 1.0) if self.fit_intercept else scales
+
+    def _choose_ridge(self, rows: BellmanRows, basis: Matrix) -> Ridged | None:
+        """Set `ridge_`. If a search found that one is needed, return its solution too."""
+        self.ridge_, self._held_to = 0.0 if isinstance(self.ridge, str) else float(self.ridge), None
+        if self.ridge != "auto" or rows.steps is None or self.selector is not None:
+            return None
+        if is_table(rows, basis) and not self.fit_intercept:  # the log's own chain is always sound
+            return None
+        shared = self._on_landmarks if self.share_atoms == "auto" else self.share_atoms
+        equations = Equations(
+            self.discount,
+            self.criterion,
+            self.xi,
+            self.smoothing,
+            self.trace_decay,
+            intercept=self.fit_intercept,
+            shared=bool(self.action_values and shared),
+        )
+        search = fit_on_landmarks if self._on_landmarks else search_ridge
+        if (found := search(rows, basis, equations)) is None or not found.ridge:
+            return None
+        self.ridge_ = found.ridge
+        self._held_to = value_range(rows, self.discount) if found.is_held else None
+        return found
 
     def _exact_above(self, rows: BellmanRows) -> float | None:
         # Only a plain fixed point averages a state's samples, as the log's own chain does.
         averages = rows.steps is None or (self.criterion == "fp" and not self.trace_decay)
-        return -np.inf if averages and not self.ridge and runs_to_the_end(self.selector) else None
+        return -np.inf if averages and not self.ridge_ and runs_to_the_end(self.selector) else None
 
     def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
-        self._run_scheme(rows, *self._design(rows, basis), start=None)
+        self._solve_from(rows, basis)
 
-    def _solve_next(self, rows: BellmanRows, basis: Matrix, last: Any) -> FloatArray:
-        design, scales = self._design(rows, basis)
-        start = np.zeros(design.features.shape[1]) if last is None else last
+    def _solve_next(self, rows: BellmanRows, basis: Matrix, last: Any) -> FloatArray | None:
+        return self._solve_from(rows, basis, last, in_sequence=True)
+
+    def _solve_from(
+        self, rows: BellmanRows, basis: Matrix, last: Any = None, *, in_sequence: bool = False
+    ) -> FloatArray | None:
+        """Set the fitted attributes, and return any weights from which a selector could go on."""
+        if self.selector is None:
+            check_unselected_size(rows, basis)
+        basis, scales = self._standardized(rows, basis)
+        if (found := self._choose_ridge(rows, basis)) and self.scheme == "direct":
+            self._keep_ridged(rows, basis, scales, found)
+            return None
+        design = self._design(rows, basis)
+        start = np.zeros(design.features.shape[1]) if in_sequence and last is None else last
         return self._run_scheme(rows, design, scales, start)
+
+    def _keep_ridged(
+        self, rows: BellmanRows, basis: Matrix, scales: FloatArray, found: Ridged
+    ) -> None:
+        values = (with_constant(basis) if self.fit_intercept else basis) @ found.weights.T
+        self.coef_, self.intercept_ = self._split(found.weights / scales)
+        supports = [np.flatnonzero(row) for row in np.atleast_2d(self.coef_)]
+        self.support_ = supports if self.action_values else supports[0]
+        self.history_ = [Iteration(self.coef_, rows.residual_norm(values.T.ravel(), self.discount))]
+        self.certificate_, self.stop_reason_ = found.certificate, "solved"
+        self.l1_, self.n_iter_ = 0.0, 1
+        warn_unless_converged(found.certificate, "Pass a larger ridge.")
 
     def _run_scheme(
         self, rows: BellmanRows, design: Design, scales: FloatArray, start: FloatArray | None
@@ -297,6 +375,9 @@ class ValueEstimator(BaseValueEstimator):
         table = table.reshape(-1, len(scales)) / scales
         if self._shares_atoms:
             table = table[:-1] + SHARED_GAIN * table[-1]
+        return self._split(table)
+
+    def _split(self, table: FloatArray) -> tuple[FloatArray, Any]:
         if self.fit_intercept:
             coef, intercept = table[:, :-1], table[:, -1]
         else:

@@ -205,6 +205,7 @@ class LSPI(Stored):
     def _warn_of_flaws(self, rows: BellmanRows, basis: Matrix) -> None:
         """Warn of what the returned policy rests on. `rows` are under that policy."""
         discount = self.estimator.discount
+        self.estimator_._warn_if_ruled_out()
         if getattr(self.estimator_, "stop_reason_", None) == "stalled":
             warn_caller(
                 "LSPI's policy rests on an evaluation for which the Lasso found no solution below "

@@ -13,9 +13,13 @@ from posfn._base.validation import check_count, check_number
 from posfn._solvers.backend import check_solver
 from posfn._solvers.certificate import Certificate
 from sparse_pe._bellman.all_atoms import solve_quietly, warn_of_untested_atoms
+from sparse_pe._bellman.automatic import fit_on_landmarks, is_auto, place_atoms, suits_a_table
+from sparse_pe._bellman.basis import fit_dictionary
 from sparse_pe._bellman.criteria import Design
 from sparse_pe._bellman.fixed_point import find_fixed_point
 from sparse_pe._bellman.floor_program import FloorProgram
+from sparse_pe._bellman.moments import Equations
+from sparse_pe._bellman.ranges import ValueRange, value_range
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bounded import BoundedValueEstimator
 from sparse_pe._matrices import Matrix
@@ -26,7 +30,7 @@ _ROUND_OFF = 1e-9  # a value this far below the floor, relative to the largest, 
 class NonNegativeValueEstimator(BoundedValueEstimator):
     r"""Estimate a linear value function that is non-negative at every state, :math:`\Phi w \ge 0`.
 
-    The states must be finite in number. With ``criterion="br"`` it solves the quadratic program
+    With ``criterion="br"`` it solves the quadratic program
 
     .. math:: \min_{\Phi w \ge 0} \tfrac12 \|r + \gamma P\Phi w - \Phi w\|_D^2
               + \tfrac{\beta_m}2 \|L\Phi w\|_D^2 + \text{l1}\,\|w\|_1.
@@ -42,7 +46,8 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
     Parameters
     ----------
     dictionary, discount
-        As in `ValueEstimator`, for integer states.
+        As in `ValueEstimator`. Only "auto" takes continuous states. Its atoms on landmarks get a
+        ridge, and are constrained at the landmarks and clipped between them.
     criterion : {"fp", "br"}, default="fp"
         As in `SoSValueEstimator`.
     l1 : float, default=0
@@ -69,8 +74,8 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
         As in `ValueEstimator`.
     certificate_, n_iter_
         As in `SoSValueEstimator`.
-    n_states_ : int
-        The number of states.
+    n_states_ : int or None
+        The number of states, or None with atoms on landmarks.
 
     Examples
     --------
@@ -81,9 +86,11 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
     array([0. , 1.2, 2.4])
     """
 
+    n_states_: int | None
+
     def __init__(
         self,
-        dictionary: Any,
+        dictionary: Any = "auto",
         *,
         discount: float,
         criterion: str = "fp",
@@ -118,11 +125,15 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
         check_count("n_states", self.n_states, also=(None,))
         check_solver(self.solver)
 
-    def _fit_dictionary(self, points: NDArray[Any]) -> Any:
+    def _fit_dictionary(self, rows: BellmanRows) -> Any:
+        points = rows.points
+        if is_auto(self.dictionary) and not suits_a_table(rows):
+            self.n_states_ = None
+            return place_atoms(rows)
         if points.ndim != 1:
             raise ValueError(
-                "NonNegativeValueEstimator needs integer states from a finite space. "
-                "For continuous states use SoSValueEstimator."
+                "NonNegativeValueEstimator needs integer states from a finite space, or "
+                "dictionary='auto'. For other atoms on continuous states use SoSValueEstimator."
             )
         table = getattr(self.dictionary, "graph", self.dictionary)
         known = np.shape(table)[0] if np.ndim(table) == 2 else points.max() + 1
@@ -133,11 +144,13 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
                 f"{limits.FLOOR_COEFFICIENTS:,}). Number the states consecutively from 0."
             )
         self._check_states(points)
-        return super()._fit_dictionary(np.arange(self.n_states_))
+        if is_auto(self.dictionary):
+            return place_atoms(rows)
+        return fit_dictionary(self.dictionary, np.arange(self.n_states_))
 
     def _check_states(self, states: ArrayLike) -> NDArray[Any]:
         points = super()._check_states(states)
-        if points.max() >= self.n_states_:
+        if self.n_states_ is not None and points.max() >= self.n_states_:
             raise ValueError(
                 f"states are out of range: they run to {points.max()}, but the floor covers "
                 f"n_states={self.n_states_}."
@@ -146,20 +159,23 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
 
     def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
         self._bound = self._checked_bound(rows)
-        n_atoms = rows.n_blocks * basis.shape[1]
-        per_state = -(-basis.size // basis.shape[0])
-        size = n_atoms**2 + rows.n_blocks * self.n_states_ * per_state
-        if size > limits.FLOOR_COEFFICIENTS:
-            raise ValueError(
-                f"A floor on {self.n_states_:,} states with {n_atoms:,} atoms is too large: it "
-                f"needs {size:,} coefficients (limit {limits.FLOOR_COEFFICIENTS:,}). Use fewer "
-                "atoms, or a sparse dictionary."
+        ridge, self._held_to = 0.0, None
+        if self.n_states_ is None:
+            block = sparse.csr_array(self.dictionary_.at_landmarks())
+            found = fit_on_landmarks(rows, basis, Equations(self.discount, self.criterion))
+            assert found is not None  # every atom has a ridge
+            ridge = found.ridge
+            self._held_to = ValueRange(
+                self._bound, max(value_range(rows, self.discount).high, self._bound)
             )
-        block = sparse.csr_array(self._basis(np.arange(self.n_states_)))
+        else:
+            _check_size(self.n_states_, rows.n_blocks, basis)
+            block = sparse.csr_array(self._basis(np.arange(self.n_states_)))
         table = sparse.block_diag([block] * rows.n_blocks, "csr")
-        design = Design.build(rows, basis, self.discount, self.smoothing)
+        design = Design.build(rows, basis, self.discount, self.smoothing, ridge)
         coef, certificate = self._unconstrained(design, table) or self._constrained(design, table)
         objective = np.sum(design.residuals(coef) ** 2) / 2 + self.l1 * np.abs(coef).sum()
+        objective += ridge * coef @ coef / 2
         if design.penalty is not None:
             objective += np.sum((design.penalty @ coef) ** 2) / 2
         self.coef_ = coef.reshape(rows.n_blocks, -1) if self.action_values else coef
@@ -206,3 +222,15 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
 
     def _values(self, basis: Matrix) -> FloatArray:
         return np.maximum(basis @ np.atleast_2d(self.coef_).T, self._bound)
+
+
+def _check_size(n_states: int, n_blocks: int, basis: Matrix) -> None:
+    n_atoms = n_blocks * basis.shape[1]
+    per_state = -(-basis.size // basis.shape[0])
+    size = n_atoms**2 + n_blocks * n_states * per_state
+    if size > limits.FLOOR_COEFFICIENTS:
+        raise ValueError(
+            f"A floor on {n_states:,} states with {n_atoms:,} atoms is too large: it needs "
+            f"{size:,} coefficients (limit {limits.FLOOR_COEFFICIENTS:,}). Use fewer atoms, a "
+            "sparse dictionary, or SoSValueEstimator."
+        )

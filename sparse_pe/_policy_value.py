@@ -11,6 +11,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_number, check_option
 from posfn._solvers.certificate import warn_caller
 from sparse_pe._base import BaseValueEstimator, check_value_estimator
+from sparse_pe._bellman.ranges import ValueRange
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bellman.steps import Steps
 from sparse_pe._bellman.support import warn_of_missing_actions
@@ -33,7 +34,7 @@ class PolicyValue:
     value : float
         The estimate.
     low, high : float
-        The ends of its confidence interval.
+        The ends of its confidence interval. They are infinite if the log cannot support one.
     standard_error : float
         The standard error of the estimate.
     n_episodes : int
@@ -73,8 +74,12 @@ def policy_value(
     :math:`\pi(a|s) / \mu(a|s)` up to step t, where :math:`\mu` is the logging policy.
 
     The interval is Student's t, from a jackknife that leaves out each of up to 20 groups of
-    episodes, or from the episodes' spread if nothing is fitted. It covers sampling error only: not
-    the bias of a dictionary or a penalty, nor importance weights too rare to appear in the log.
+    episodes, or from the episodes' spread if nothing is fitted. Importance sampling widens it for
+    the weight that the log may lack, and for the rewards after an episode was cut. It does not
+    cover the bias of a dictionary or a penalty.
+
+    Where the log cannot support an interval, it is infinite and a warning says why: a few episodes
+    carry the importance weights, the target takes actions that the log lacks, or the fit failed.
 
     Parameters
     ----------
@@ -92,8 +97,6 @@ def policy_value(
         - "direct": only :math:`\hat V(s_0)`, the fitted value of the start states.
         - "importance_sampling": only the weighted rewards, with :math:`\hat Q = 0`.
         - "doubly_robust": all of them, so that the weighted errors correct the fit.
-
-        "importance_sampling" and "doubly_robust" warn if a few episodes carry most of the weight.
     coverage : float, default=0.95
         The confidence level of the interval, strictly between 0 and 1.
 
@@ -116,12 +119,9 @@ def policy_value(
     episodes = _Episodes.of(log)
     if method == "importance_sampling":
         check_number("discount", estimator.discount, 0, 1)
-        value, error, freedom = _importance_sampling(log, policy, episodes, estimator.discount)
-    else:
-        fit = clone(estimator).set_params(action_values=True)
-        value, error, freedom = _jackknife(fit, log, policy, episodes, method == "doubly_robust")
-    reach = float(stats.t.ppf((1 + coverage) / 2, freedom)) * error
-    return PolicyValue(value, value - reach, value + reach, error, len(episodes.starts))
+        return _importance_sampling(log, policy, episodes, estimator.discount, coverage)
+    fit = clone(estimator).set_params(action_values=True)
+    return _jackknife(fit, log, policy, episodes, method == "doubly_robust", coverage)
 
 
 def _check_arguments(estimator: Any, log: Any, policy: Any, method: Any, coverage: Any) -> None:
@@ -177,12 +177,17 @@ class _Episodes:
                 products[after] = products[row] * factors[after]
         if not np.isfinite(weights := np.array(products)).all():
             raise ValueError("The products of the importance ratios overflow. Use method='direct'.")
-        self._warn_of_rare_weights(weights, discount)
         return weights
 
-    def _warn_of_rare_weights(self, weights: FloatArray, discount: float) -> None:
-        # The target's discounted horizon, as each episode stands for it, has a mean of exactly 1.
-        horizons = self.totals(weights * np.where(self.successors < 0, 1.0, 1 - discount))
+    def horizons(self, weights: FloatArray, discount: float) -> FloatArray:
+        """Return the share of the target's discounted horizon that each episode stands for.
+
+        Their mean would be exactly 1, were no weight too rare to appear in the log.
+        """
+        return self.totals(weights * np.where(self.successors < 0, 1.0, 1 - discount))
+
+    def are_well_weighted(self, horizons: FloatArray) -> bool:
+        """Whether the weights can support an interval. If not, warn."""
         mean, error = self.mean_and_error(horizons)
         carried = self.weights * horizons
         effective = carried.sum() ** 2 / (carried @ carried) if carried.any() else 0.0
@@ -191,44 +196,79 @@ class _Episodes:
             warn_caller(
                 f"The importance weights rest on about {effective:.0f} of {len(horizons):,} "
                 f"episodes, and average {mean:.2g} where they should average 1. The target is too "
-                "far from the logging policy for this interval to cover. Use method='direct'.",
+                "far from the logging policy, so the interval is infinite. Use method='direct'.",
                 UserWarning,
             )
+            return False
+        return True
+
+
+def _quantile(coverage: float, count: int) -> float:
+    return float(stats.t.ppf((1 + coverage) / 2, count - 1))
 
 
 def _importance_sampling(
-    log: Transitions, policy: Any, episodes: _Episodes, discount: float
-) -> tuple[float, float, int]:
-    """Return per-decision importance sampling's estimate, its error and degrees of freedom."""
-    steps = Steps.of(log).under(policy)
-    warn_of_missing_actions(steps, discount)
+    log: Transitions, policy: Any, episodes: _Episodes, discount: float, coverage: float
+) -> PolicyValue:
+    """Return per-decision importance sampling's estimate.
+
+    The totals are skewed: a log that lacks the rare heavy episodes has a low mean and a small
+    spread too. But the horizons show what it lacks. So each end of the interval also credits the
+    missing horizon with the least or the greatest return, which leaves the skew on its safe side.
+    """
+    steps, count = Steps.of(log).under(policy), len(episodes.starts)
+    is_supported = not warn_of_missing_actions(steps, discount)
     weights = episodes.importance(steps, discount)
-    cut = (episodes.successors < 0) & ~log.terminated
-    lost = episodes.mean_and_error(episodes.totals(discount * weights * cut))[0]
-    if lost > _CUT_SHARE:
+    totals, horizons = episodes.totals(weights * log.rewards), episodes.horizons(weights, discount)
+    value, error = episodes.mean_and_error(totals)
+    is_supported &= episodes.are_well_weighted(horizons)
+    cuts = episodes.totals(discount * weights * ((episodes.successors < 0) & ~log.terminated))
+    if (lost := episodes.mean_and_error(cuts)[0]) > _CUT_SHARE:
         warn_caller(
             f"The episodes are cut with {min(lost, 1):.0%} of the discounted horizon still to "
             "come, and importance sampling counts no reward from there on. Use 'doubly_robust'.",
             UserWarning,
         )
-    value, error = episodes.mean_and_error(episodes.totals(weights * log.rewards))
-    return value, error, len(episodes.starts) - 1
+    if not is_supported:
+        return PolicyValue(value, -np.inf, np.inf, error, count)
+    allowed = ValueRange.of(log.rewards, log.terminated.astype(float), discount)
+    stopping = 1 - discount * np.mean(~log.terminated)
+    typical = np.mean(log.rewards) / stopping if stopping else 0.0
+    returns = log.returns(discount, bootstrap=np.full(len(log), typical))
+
+    def end(side: int, after_cut: float, missing: float) -> float:
+        if lost and np.isinf(after_cut):
+            return after_cut
+        completed = totals + after_cut * cuts if lost else totals
+        both = map(episodes.mean_and_error, (completed, completed + missing * (1 - horizons)))
+        reaches = [side * mean + _quantile(coverage, count) * spread for mean, spread in both]
+        return side * max(side * value, *reaches)
+
+    low, high = end(-1, allowed.low, returns.min()), end(1, allowed.high, returns.max())
+    return PolicyValue(value, float(low), float(high), error, count)
 
 
 def _jackknife(
-    fit: BaseValueEstimator, log: Transitions, policy: Any, episodes: _Episodes, corrected: bool
-) -> tuple[float, float, int]:
-    """Return the direct or doubly robust estimate, its error and degrees of freedom."""
+    fit: BaseValueEstimator,
+    log: Transitions,
+    policy: Any,
+    episodes: _Episodes,
+    corrected: bool,
+    coverage: float,
+) -> PolicyValue:
+    """Return the direct or doubly robust estimate."""
     rows, basis = fit._prepare(log, policy)
     steps = rows.steps
     assert steps is not None
-    warn_of_missing_actions(steps, fit.discount)
-    weights = episodes.importance(steps, fit.discount) if corrected else np.zeros(len(log))
+    is_supported, weights = not warn_of_missing_actions(steps, fit.discount), np.zeros(len(log))
+    if corrected:
+        weights = episodes.importance(steps, fit.discount)
+        is_supported &= episodes.are_well_weighted(episodes.horizons(weights, fit.discount))
     here, there, chances = steps.here, steps.there, steps.target
 
     def estimate(part: BellmanRows, counted: FloatArray) -> float:
         fit._solve(part, basis)
-        Q = fit._certified_values(part, basis)
+        Q = fit._held(fit._certified_values(part, basis))
         V = np.append((chances * Q).sum(axis=1), 0.0)  # the last entry follows a termination
         errors = log.rewards + fit.discount * V[there] - Q[here, steps.actions]
         totals = V[here[episodes.starts]] + episodes.totals(weights * errors)
@@ -237,7 +277,11 @@ def _jackknife(
     count = min(_GROUPS, len(episodes.starts))
     groups = np.arange(len(episodes.starts)) % count
     value = estimate(rows, np.ones(len(groups)))
+    fit._warn_if_ruled_out()
+    is_supported &= corrected or fit.certificate_.converged
     # The rest make up the weight that is left out, so that a penalty counts as much.
     kept = ((groups != group) * count / (count - 1) for group in range(count))
     others = [estimate(rows.reweighted(each[episodes.numbers]), each) for each in kept]
-    return value, float(np.std(others) * np.sqrt(count - 1)), count - 1
+    error = float(np.std(others) * np.sqrt(count - 1))
+    reach = _quantile(coverage, count) * error if is_supported else np.inf
+    return PolicyValue(value, value - reach, value + reach, error, len(groups))

@@ -20,7 +20,10 @@ from posfn._solvers.cones import CONES, Cone
 from posfn._solvers.dispatch import check_sos_solver, choose_solver
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import Solver
+from sparse_pe._bellman.automatic import is_auto
+from sparse_pe._bellman.basis import spans_every_function
 from sparse_pe._bellman.criteria import Design
+from sparse_pe._bellman.pilot import Pilot, place_pilot_atoms
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bellman.sos_problems import SoSBellman
 from sparse_pe._bounded import BoundedValueEstimator
@@ -44,9 +47,11 @@ class SoSValueEstimator(BoundedValueEstimator):
 
     Parameters
     ----------
-    dictionary : matrix, transformer or Kernel
+    dictionary : "auto", matrix, transformer or Kernel, default="auto"
         The atoms: as in `ValueEstimator`, or a `sklearn.gaussian_process.kernels` object,
-        used as given on the states, with a constant appended.
+        used as given on the states, with a constant appended. With no selector, "auto" learns
+        them: a constant, and the square root of a first, linear fit of the values. On policy,
+        that is the mix of several dictionaries and ridges that best predicts held-out returns.
     discount : float
         The discount factor :math:`\gamma`, in [0, 1].
     criterion : {"fp", "br"}, default="fp"
@@ -105,9 +110,11 @@ class SoSValueEstimator(BoundedValueEstimator):
     array([1., 2.])
     """
 
+    _pilot: Pilot | None = None  # what older pickles lack
+
     def __init__(
         self,
-        dictionary: Any,
+        dictionary: Any = "auto",
         *,
         discount: float,
         criterion: str = "fp",
@@ -151,11 +158,17 @@ class SoSValueEstimator(BoundedValueEstimator):
         check_count("n_components", self.n_components, also=("auto", None))
         check_seed(self.random_state)
 
-    def _fit_dictionary(self, points: NDArray[Any]) -> Any:
+    @property
+    def _has_pilot(self) -> bool:
+        return is_auto(self.dictionary) and self.selector is None
+
+    def _fit_dictionary(self, rows: BellmanRows) -> Any:
+        if self._has_pilot:
+            return place_pilot_atoms(rows)
         if not isinstance(self.dictionary, Kernel):
-            return super()._fit_dictionary(points)
+            return super()._fit_dictionary(rows)
         check_kernel(self.dictionary)
-        kernel, X = clone(self.dictionary), _coordinates(points)
+        kernel, X = clone(self.dictionary), _coordinates(rows.points)
         given = self.random_state  # NumPy takes an integer of any size as it is
         seed = int(given) if isinstance(given, Integral) else integer_seed(given)
         return fit_features(kernel, X, self.n_components, intercept=True, seed=seed)[0]
@@ -167,6 +180,10 @@ class SoSValueEstimator(BoundedValueEstimator):
 
     def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
         self._bound = self._checked_bound(rows)
+        self._pilot = None
+        if self._has_pilot:
+            self._pilot = Pilot.of(self.dictionary_, rows, basis, self.discount, self._bound)
+            basis = self._pilot.features(basis)
         self.support_ = self._select(rows, basis)
         n_points, order = basis.shape[0], len(self.support_)
         if order > limits.LANDMARKS or n_points * order * rows.n_blocks > limits.FEATURE_ENTRIES:
@@ -181,7 +198,9 @@ class SoSValueEstimator(BoundedValueEstimator):
         solver = choose_solver(self.solver, residual, cone)
         solver.check_size(cone, n_rows=n_points * rows.n_blocks, order=order)
         exact = None
-        if self._exact_above(rows) is not None:
+        if self._exact_above(rows) is not None and (
+            self._has_pilot or spans_every_function(features)
+        ):
             exact = bellman.interpolation(solver, tol=self.tol, max_iter=self._newton_steps(solver))
         if exact is not None:
             self.alpha_, solution = exact
@@ -233,7 +252,7 @@ class SoSValueEstimator(BoundedValueEstimator):
         )
 
     def _values(self, basis: Matrix) -> FloatArray:
-        features = basis[:, self.support_]
+        features = basis[:, self.support_] if self._pilot is None else self._pilot.features(basis)
         factors = self.factor_ if self._predicts_actions else [self.factor_]
         return self._bound + np.column_stack([squared_norms(features @ V) for V in factors])
 

@@ -26,6 +26,8 @@ DENSE_ORDER = 10_000  # a matrix of 0.8 GB
 # Value estimators.
 TRANSITION_FEATURE_ENTRIES = 200_000_000
 STATE_FEATURE_ENTRIES = 2 * TRANSITION_FEATURE_ENTRIES  # a transition has two states
+UNSELECTED_ATOMS = 2_000_000
+UNSELECTED_ORDER = 5_000  # a search for the ridge, or LSPI, factorises it dozens of times
 ACTIONS = 10_000
 STATE_ACTION_PAIRS = 100_000_000
 H1_ENTRIES = 50_000_000

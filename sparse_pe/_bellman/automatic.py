@@ -1,6 +1,6 @@
 """The atoms of dictionary="auto": a table where the data can fill one, and else landmarks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from posfn._base.typing import IntArray
+from sparse_pe._bellman.criteria import SHARED_GAIN
+from sparse_pe._bellman.held_out import RIDGES, HeldOut, can_hold_out
+from sparse_pe._bellman.moments import Equations
+from sparse_pe._bellman.ridges import Ridged, search_ridge
 from sparse_pe._bellman.rows import BellmanRows, picker
 from sparse_pe._matrices import Matrix
 from sparse_pe.dictionaries._landmarks import LandmarkAtoms
 
-_FEW_STATES = 1_000
+FEW_STATES = 1_000
+_LEAST_RIDGE = 1e-3  # in steps, on a kernel of height 1: with less, it fits its own error
 _WELL_LOGGED = 10  # steps for each value, with which a table of any size will do
 
 
@@ -51,7 +56,9 @@ class StateTable:
 
 def is_auto(dictionary: Any) -> bool:
     if isinstance(dictionary, str) and dictionary != "auto":
-        raise ValueError(f"dictionary must be 'auto', a matrix or a transformer; got {dictionary!r}.")
+        raise ValueError(
+            f"dictionary must be 'auto', a matrix or a transformer; got {dictionary!r}."
+        )
     return isinstance(dictionary, str)
 
 
@@ -59,10 +66,23 @@ def suits_a_table(rows: BellmanRows) -> bool:
     """Whether the states are discrete, and few, or well known, or labels with no distances."""
     if rows.points.ndim != 1:
         return False
-    if rows.steps is None or rows.labels.states is not None or len(rows.points) <= _FEW_STATES:
+    if rows.steps is None or rows.labels.states is not None or len(rows.points) <= FEW_STATES:
         return True
     return len(rows.steps.data) >= _WELL_LOGGED * len(rows.points) * rows.n_blocks
 
 
 def place_atoms(rows: BellmanRows) -> StateTable | LandmarkAtoms:
-    return StateTable.of(rows) if suits_a_table(rows) else LandmarkAtoms().fit(rows.points)
+    if suits_a_table(rows):
+        return StateTable.of(rows)
+    return LandmarkAtoms(rows.n_blocks).fit(rows.points)
+
+
+def fit_on_landmarks(rows: BellmanRows, basis: Matrix, equations: Equations) -> Ridged | None:
+    """Search for a sound ridge from the least that suits a kernel, or that held-out returns ask."""
+    start = _LEAST_RIDGE * (1 + SHARED_GAIN**2 * equations.shared)
+    if can_hold_out(rows):
+        shares = HeldOut.of(rows, [basis], equations.discount).best_mix()
+        start = float(np.exp(shares @ np.log(RIDGES)))
+    found = search_ridge(rows, basis, equations, start * rows.step_weight)
+    # A kernel follows no trend beyond the data, so nothing is lost by clipping it.
+    return found and replace(found, is_held=True)

@@ -9,15 +9,20 @@ from sklearn.base import clone
 
 from posfn._base import limits
 from posfn._base.typing import FloatArray
+from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._matrices import (
     Matrix,
     check_matrix,
     dense,
     has_full_column_rank,
     is_cheap_to_factor,
+    scale_columns,
 )
+from sparse_pe.dictionaries._base import GraphDictionary
+from sparse_pe.dictionaries._box import BoxDictionary
 
 _FEW_STATES = 100  # not worth a trial transform
+_PROBES, _CODES = 2_000, 20
 _CONSTANT = 1e-12  # an atom whose deviation is this share of its size varies by round-off
 
 
@@ -58,7 +63,45 @@ def evaluate_dictionary(dictionary: Any, states: NDArray[Any]) -> Matrix:
     return dictionary[states]
 
 
-def atom_scales(basis: Matrix, weights: FloatArray, *, centred: bool) -> FloatArray:
+def atom_scales(dictionary: Any, rows: BellmanRows, basis: Matrix, *, centred: bool) -> FloatArray:
+    """Return what `standardize` divides each atom by.
+
+    That is its spread on the data. But a log may meet a bump only in its tail, where the spread
+    says nothing of its height. So an atom that adds up to less than one visit at its peak is
+    divided by nearly that peak.
+    """
+    spreads = _spreads(basis, rows.point_weights(), centred)
+    if rows.counts is None:
+        return spreads
+    peaks = np.maximum(_heights(basis), _peaks(dictionary, rows.points))
+    counts = (rows.current.T @ rows.counts).reshape(rows.n_blocks, -1).sum(axis=0)
+    relative = scale_columns(basis, 1 / np.where(peaks > 0, peaks, 1.0))
+    return np.maximum(spreads, peaks * (1 - (relative * relative).T @ counts))
+
+
+def _heights(atoms: Matrix) -> FloatArray:
+    return np.ravel(dense(abs(atoms).max(axis=0)))
+
+
+def _peaks(dictionary: Any, points: NDArray[Any]) -> FloatArray | float:
+    """Return each atom's largest size at any state, or else at probes among the `points`."""
+    if isinstance(dictionary, BoxDictionary):
+        return 1.0
+    if isinstance(dictionary, GraphDictionary):
+        return _heights(dictionary.atoms_)
+    if not hasattr(dictionary, "transform"):
+        return _heights(dictionary)
+    if points.ndim == 1:
+        return 0.0
+    rng, columns = np.random.default_rng(0), []
+    for values in map(np.unique, points.T):
+        are_codes = len(values) <= _CODES or not np.any(values % 1)  # an encoder takes no others
+        spread = rng.uniform(values[0], values[-1], _PROBES)
+        columns.append(rng.choice(values, _PROBES) if are_codes else spread)
+    return _heights(evaluate_dictionary(dictionary, np.column_stack(columns)))
+
+
+def _spreads(basis: Matrix, weights: FloatArray, centred: bool) -> FloatArray:
     """Return each atom's weighted root mean square, about its mean if `centred`, or else 1."""
     shares = weights / weights.sum()
     sizes = scales = np.sqrt((basis * basis).T @ shares)
@@ -72,6 +115,13 @@ def atom_scales(basis: Matrix, weights: FloatArray, *, centred: bool) -> FloatAr
         else:
             scales = np.sqrt(shares @ (basis - means) ** 2)
     return np.where(scales > _CONSTANT * sizes, scales, 1.0)
+
+
+def is_table(rows: BellmanRows, basis: Matrix) -> bool:
+    """Whether the states are discrete, and each one with an equation has a single atom."""
+    return rows.points.ndim == 1 and bool(
+        ((basis != 0).sum(axis=1) == 1)[rows.point_weights() > 0].all()
+    )
 
 
 def spans_every_function(basis: Matrix) -> bool:

@@ -72,7 +72,7 @@ class Design:
         """
         root, n_atoms = np.sqrt(rows.weights), basis.shape[1]
         if intercept:
-            basis = _with_constant(basis)
+            basis = with_constant(basis)
         block = np.arange(basis.shape[1]) == n_atoms
         is_intercept = np.concatenate([block] * rows.n_blocks + [block[:n_atoms]] * shared)
 
@@ -190,7 +190,7 @@ class Design:
         return Posed(problem, self.is_intercept, excused | ~part.varies, part.offset, part.slopes)
 
 
-def _with_constant(basis: Matrix) -> Matrix:
+def with_constant(basis: Matrix) -> Matrix:
     parts = [basis, np.ones((basis.shape[0], 1))]
     return sparse.csr_array(sparse.hstack(parts)) if sparse.issparse(basis) else np.hstack(parts)
 

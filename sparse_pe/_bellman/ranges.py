@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray
 from sparse_pe._bellman.rows import BellmanRows
@@ -25,7 +26,6 @@ class ValueRange:
         with np.errstate(divide="ignore", over="ignore"):
             worth = np.divide(rewards, stopping, out=np.zeros(len(rewards)), where=rewards != 0)
         worth = np.append(worth, 0.0) if termination.any() else worth
-        # Without a discount, a cost that repeats for ever is no reason to rule out a finite one.
         low, high = worth.min(), worth.max()
         return cls(0.0 if low == np.inf else float(low), 0.0 if high == -np.inf else float(high))
 
@@ -44,9 +44,12 @@ class ValueRange:
 
 
 def value_range(rows: BellmanRows, discount: float) -> ValueRange:
+    """Return the range of a log's or a model's values. A model may hide rewards by zero weights."""
+    if rows.steps is None and len(rows.rewards) < rows.current.shape[1]:
+        return ValueRange()
     return ValueRange.of(rows.rewards, rows.termination, discount)
 
 
-def values_in_use(rows: BellmanRows) -> np.ndarray:
+def values_in_use(rows: BellmanRows) -> NDArray[np.bool_]:
     """Return whether some equation holds each of the stacked values, on either side."""
     return (rows.current + rows.following).T @ np.ones(len(rows.rewards)) > 0

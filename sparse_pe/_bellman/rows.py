@@ -51,6 +51,12 @@ class BellmanRows:
         """Whether these are samples, for another policy than the one that drew them."""
         return self.steps is not None and self.steps.policy is not None
 
+    @property
+    def step_weight(self) -> float:
+        """The mean weight of a sample, or of a model's equation."""
+        count = len(self.weights) if self.counts is None else self.counts.sum()
+        return float(self.weights.sum() / count)
+
     def merger(self) -> Matrix:
         """Return the matrix that gives every block the same values at the points."""
         return sparse.vstack([sparse.eye_array(len(self.points))] * self.n_blocks)

@@ -71,8 +71,8 @@ def _undetermined(seen: Matrix, unseen: Matrix, tested: Mask) -> Mask:
     return squared_column_norms(inside.T) < (1 - _UNDETERMINED) * squared_column_norms(unseen.T)
 
 
-def warn_of_missing_actions(steps: Steps, discount: float, known: Mask | bool = False) -> None:
-    """Warn if the target policy, run from the log's start states, leaves the log.
+def warn_of_missing_actions(steps: Steps, discount: float, known: Mask | bool = False) -> bool:
+    """Warn if the target policy, run from the log's start states, leaves the log, and say so.
 
     Pairs of a point and an action that are `known` count as logged.
     """
@@ -84,6 +84,7 @@ def warn_of_missing_actions(steps: Steps, discount: float, known: Mask | bool = 
             "every value that leads to them.",
             UserWarning,
         )
+    return bool(gaps)
 
 
 def _discrete_gaps(steps: Steps, reached: Mask, logged: Mask) -> list[str]:

@@ -30,7 +30,7 @@ def separator_size(L: sparse.csr_array) -> int:
         # A few shortcuts across a grid widen every search, but add only one vertex each.
         local = _on_short_cycles(graph)
         n_shortcuts = (graph.nnz - np.count_nonzero(graph.diagonal()) - local.nnz) // 2
-        size = min(size, _widest_front(_largest_piece(local)) + n_shortcuts)
+        size = min(size, _widest_front(largest_piece(local)) + n_shortcuts)
     return int(size)
 
 
@@ -59,7 +59,7 @@ def _without_hubs(graph: sparse.csr_array) -> sparse.csr_array:
     """Drop the few vertices, such as a reset state, that an ordering would keep for last."""
     degrees = np.diff(graph.indptr)
     kept = np.flatnonzero(degrees <= 10 * np.median(degrees) + np.sqrt(len(degrees)))
-    return graph if len(kept) == len(degrees) else _largest_piece(graph[kept][:, kept])
+    return graph if len(kept) == len(degrees) else largest_piece(graph[kept][:, kept])
 
 
 def _on_short_cycles(graph: sparse.csr_array) -> sparse.csr_array:
@@ -71,7 +71,7 @@ def _on_short_cycles(graph: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(cycles > 0, dtype=float)
 
 
-def _largest_piece(graph: sparse.csr_array) -> sparse.csr_array:
+def largest_piece(graph: sparse.csr_array) -> sparse.csr_array:
     labels = connected_components(graph, directed=False)[1]
     kept = np.flatnonzero(labels == np.bincount(labels).argmax())
     return graph[kept][:, kept]

@@ -11,12 +11,12 @@ from sparse_pe.dictionaries._box import FAR
 from sparse_pe.dictionaries._transformer import Dictionary
 from sparse_pe.mdp._states import check_states
 
-_LANDMARKS = 200
+_LANDMARKS, _ALL_ACTIONS = 200, 1_800  # for each action, and at most for all of them
 _POOL = 20_000  # evenly spaced states, from which the landmarks come
 _LEAST_VARIANCE = 0.02  # added in each direction, so that one that only noise fills stays short
 _FLAT = 1e-12  # a coordinate whose deviation is this share of its size varies by round-off
 _RANK = 1e-10  # of the largest eigenvalue
-_LEVEL = 10.0  # the constant atom is this large, so that a ridge hardly moves the values' level
+LEVEL = 10.0  # the constant atom is this large, so that a ridge hardly moves the values' level
 
 
 class LandmarkAtoms(Dictionary):
@@ -26,7 +26,8 @@ class LandmarkAtoms(Dictionary):
     their number matter, and `length_scale` is in the spread of the whole log.
     """
 
-    def __init__(self, length_scale: float = 1.0) -> None:
+    def __init__(self, n_actions: int = 1, length_scale: float = 1.0) -> None:
+        self.n_actions = n_actions
         self.length_scale = length_scale
 
     def fit(self, states: Any, y: Any = None) -> Self:
@@ -36,7 +37,8 @@ class LandmarkAtoms(Dictionary):
         points = points[:: -(-len(points) // _POOL)] / self._sizes
         self._mean = points.mean(axis=0)
         self._whitening = _whitening(points - self._mean)
-        self._landmarks = _spread_over((points - self._mean) @ self._whitening)
+        count = min(_LANDMARKS, _ALL_ACTIONS // self.n_actions)
+        self._landmarks = _spread_over((points - self._mean) @ self._whitening, count)
         eigenvalues, vectors = np.linalg.eigh(self._kernel(self._landmarks))
         kept = eigenvalues > _RANK * eigenvalues[-1]
         self.mixing_ = vectors[:, kept] / np.sqrt(eigenvalues[kept]) @ vectors[:, kept].T
@@ -49,8 +51,13 @@ class LandmarkAtoms(Dictionary):
             return np.clip(points / self._sizes - self._mean, -FAR, FAR) @ self._whitening
 
     def transform(self, states: Any) -> FloatArray:
-        points = self.coordinates(states)
-        features = np.full((len(points), self._count_atoms()), _LEVEL)
+        return self._at(self.coordinates(states))
+
+    def at_landmarks(self) -> FloatArray:
+        return self._at(self._landmarks)
+
+    def _at(self, points: FloatArray) -> FloatArray:
+        features = np.full((len(points), self._count_atoms()), LEVEL)
         for rows in row_blocks(*features.shape):
             features[rows, :-1] = self._kernel(points[rows]) @ self.mixing_
         return features
@@ -72,11 +79,11 @@ def _whitening(centred: FloatArray) -> FloatArray:
     return scales[:, None] * directions.T / np.sqrt(total * (variances + _LEAST_VARIANCE))
 
 
-def _spread_over(points: FloatArray) -> FloatArray:
+def _spread_over(points: FloatArray, count: int) -> FloatArray:
     """Draw each landmark far from those before. The very farthest are mostly outliers."""
     chosen = [int(squared_norms(points).argmin())]
     gaps = squared_norms(points - points[chosen[0]])
-    for draw in np.random.default_rng(0).random(_LANDMARKS - 1):
+    for draw in np.random.default_rng(0).random(max(count - 1, 0)):
         if not (odds := np.cumsum(gaps**2))[-1]:
             break
         chosen.append(int(np.searchsorted(odds, draw * odds[-1])))

@@ -49,7 +49,11 @@ def read_frame(
             "frame holds no transition: each episode has one row, and none is terminated."
         )
     if terminated is None:
-        _check_equal_lengths(np.bincount(groups))
+        check_equal_lengths(
+            np.bincount(groups),
+            "Pass terminated=True if no reward follows their last rows, terminated=False if only "
+            "the recording stopped, or a column that marks the ends.",
+        )
         _warn_of_lost_rewards(rewards, steps)
     rows = np.flatnonzero(steps)
     following = np.where(last[rows], rows, rows + 1)
@@ -170,14 +174,12 @@ def _warn_of_padding(ends: Mask, last: Mask) -> None:
         )
 
 
-def _check_equal_lengths(lengths: IntArray) -> None:
+def check_equal_lengths(lengths: IntArray, advice: str) -> None:
     """Refuse to guess why episodes stop at different times, since the values depend on it."""
     if np.ptp(lengths):
         raise ValueError(
             f"The episodes have from {lengths.min():,} to {lengths.max():,} rows, and terminated "
-            "is not given. Did they end, or were they cut off? Pass terminated=True if no reward "
-            "follows their last rows, terminated=False if only the recording stopped, or a column "
-            "that marks the ends."
+            f"is not given. Did they end, or were they cut off? {advice}"
         )
 
 

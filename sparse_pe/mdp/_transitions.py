@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_number, check_vector, check_weights
-from sparse_pe.mdp._frames import read_frame
+from sparse_pe.mdp._frames import check_equal_lengths, read_frame
 from sparse_pe.mdp._labels import (
     NO_LABELS,
     Labels,
@@ -49,6 +49,7 @@ class Transitions:
         How much each row counts in a fit, at least 0. None gives each row weight 1.
     episodes : array-like of shape (n,), default=None
         A label for each row's episode. Episodes may be interleaved, each in its own order.
+        If their lengths differ, `terminated` or `truncated` must say why they stop.
     second_next_states : array-like, default=None
         A second, independent outcome of each step, which removes the bias of the Bellman
         residual in a stochastic domain.
@@ -106,6 +107,12 @@ class Transitions:
         self.truncated = _flags("truncated", truncated, n)
         self.weights = check_weights("weights", weights, n).copy()
         self.episodes = _episodes(episodes, n)
+        if self.episodes is not None and terminated is None and truncated is None:
+            check_equal_lengths(
+                np.bincount(first_seen_numbers(self.episodes)),
+                "Mark their last steps in terminated if no reward follows them, or in truncated "
+                "if only the recording stopped.",
+            )
         self.second_next_states: NDArray[Any] | None = None
         if second_next_states is not None:
             self.second_next_states = _like_states(

@@ -176,8 +176,8 @@ class SolutionPath:
         alphas: ArrayLike,
         coefs: ArrayLike,
         n_samples: int,
-        l1_ratio: float = 1.0,
         *,
+        l1_ratio: float = 1.0,
         kind: str = "lasso",
     ) -> Self:
         r"""Convert the output of `lars_path`, `lasso_path` or `enet_path`, given its `l1_ratio`.

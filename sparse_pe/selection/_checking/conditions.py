@@ -58,7 +58,7 @@ class Conditions:
         return checks
 
     def corners(self, penalty: Penalty) -> NDArray[np.bool_]:
-        """Return whether each point has an atom with no weight whose correlation is at its bound."""
+        """Return whether each point has an atom of no weight, with a correlation at its bound."""
         path, units = self._path, penalty.units(self._problem)
         idle = np.abs(path.coefs) * self._problem.scales**2 <= self._tol * units
         pairs = zip(self.correlations, path.l1s, strict=True)

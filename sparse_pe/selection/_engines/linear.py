@@ -27,7 +27,7 @@ def solve_on(problem: LinearProblem, atoms: IntArray) -> tuple[FloatArray, bool]
     if not len(atoms):
         return coef, False
     part = problem if len(atoms) == problem.n_atoms else problem.restrict(atoms)
-    A = _large_and_sparse(part)
+    A = large_and_sparse(part)
     scaled, singular = _solve_dense(part) if A is None else _solve_sparse(part, A)
     coef[np.sort(atoms) if part is problem else atoms] = scaled / part.scales
     return coef, singular
@@ -41,7 +41,7 @@ def _solve_dense(problem: LinearProblem) -> tuple[FloatArray, bool]:
     return linalg.lstsq(A, b, cond=10 * _SINGULAR)[0], True
 
 
-def _large_and_sparse(problem: LinearProblem) -> Matrix | None:
+def large_and_sparse(problem: LinearProblem) -> Matrix | None:
     """Return A if it is large and has few non-zeros, as with tabular features."""
     if problem.n_atoms <= _DENSE_ATOMS:
         return None

@@ -1,0 +1,116 @@
+"""Fixed points at several ridges, and how they do on returns that they were not fitted to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, sparse
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+from posfn._base.typing import FloatArray, IntArray
+from sparse_pe._bellman.moments import Moments, ridge_matrix
+from sparse_pe._bellman.rows import BellmanRows
+from sparse_pe._matrices import Matrix, dense, scale_rows
+
+RIDGES = np.logspace(-4, 1, 6)  # for steps of weight 1, on a kernel of height 1
+_FOLDS, _RUNS = 5, 25
+# A return gives way to the fit at this rate. Shorter ones favour fits that are too flat.
+_DECAY, _LONGEST = 0.95, 100
+_PASSES = 3
+
+
+def can_hold_out(rows: BellmanRows) -> bool:
+    """Whether a log's returns are those of the policy, and there are steps for every fold."""
+    if rows.counts is None or rows.has_target:
+        return False
+    return bool(rows.counts.sum() >= _RUNS)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The equations of every fold, with a column of values for each fit to the other folds."""
+
+    rewards: FloatArray
+    weights: FloatArray
+    values: FloatArray
+    onward: FloatArray  #: the discounted values of the next states
+    follows: Matrix  #: the discounted chance that one equation follows another in its fold
+    coefs: list[FloatArray]  #: for each basis, of shape (ridges, actions, atoms), from all folds
+
+    @classmethod
+    def of(cls, rows: BellmanRows, bases: list[Matrix], discount: float) -> "HeldOut":
+        """Fit each basis at each of `RIDGES`."""
+        folds = _folds(rows)
+        parts = [rows.reweighted((folds == fold).astype(float)) for fold in range(_FOLDS)]
+        fits = [_fit(rows, parts, basis, discount) for basis in bases]
+        values, onward, follows = [], [], []
+        for fold, part in enumerate(parts):
+            stacked = np.hstack(
+                [
+                    np.vstack([basis @ block.T for block in fit[fold].swapaxes(0, 1)])
+                    for basis, fit in zip(bases, fits, strict=True)
+                ]
+            )
+            values.append(part.current @ stacked)
+            onward.append(discount * (part.following @ stacked))
+            shares = part.weights / (part.current @ (part.current.T @ part.weights))
+            follows.append(discount * part.following @ scale_rows(shares, part.current).T)
+        return cls(
+            np.concatenate([part.rewards for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            np.vstack(values),
+            np.vstack(onward),
+            sparse.block_diag(follows, "csr"),
+            [fit[-1] for fit in fits],
+        )
+
+    def best_mix(self) -> FloatArray:
+        """Return the shares of the fits, summing to 1, that best predict the held-out returns.
+
+        The returns are completed by the mix itself, so that no fit is judged by its own values.
+        """
+        mix = np.full(self.values.shape[1], 1 / self.values.shape[1])
+        for _ in range(_PASSES):
+            errors = self.rewards + (self.onward - self.values) @ mix
+            gains = errors
+            for _ in range(_LONGEST):
+                gains = errors + _DECAY * (self.follows @ gains)
+            misses = self.values - (self.values @ mix + gains)[:, None]
+            misses = np.linalg.qr(scale_rows(np.sqrt(self.weights), misses), mode="r")
+            if not (least := np.linalg.norm(misses, axis=0).min()):
+                return np.eye(len(mix))[np.linalg.norm(misses, axis=0).argmin()]
+            # Any multiple of the best shares minimises this, so the last row only sets their sum.
+            system = np.vstack([misses / least, np.ones(len(mix))])
+            mix = optimize.nnls(system, np.eye(len(system))[-1], maxiter=100 * len(mix))[0]
+            mix /= mix.sum()
+        return mix
+
+
+def _fit(rows: BellmanRows, parts: list[BellmanRows], basis: Matrix, discount: float) -> FloatArray:
+    """Return the weights without each fold and then with all: (fits, ridges, actions, atoms)."""
+    moments = [Moments.of(part, basis, discount) for part in parts]
+    matrices, bs = np.array([dense(m.matrix) for m in moments]), np.array([m.b for m in moments])
+    matrices = matrices.sum(axis=0) - np.concatenate([matrices, 0 * matrices[:1]])
+    bs = bs.sum(axis=0) - np.vstack([bs, 0 * bs[0]])
+    shape = dense(ridge_matrix(rows.n_blocks, np.ones(basis.shape[1]), shared=rows.n_blocks > 1))
+    ridges = RIDGES * rows.step_weight
+    fits = [np.linalg.solve(matrices + ridge * shape, bs[..., None]) for ridge in ridges]
+    return np.stack(fits, axis=1).reshape(len(bs), len(ridges), rows.n_blocks, -1)
+
+
+def _folds(rows: BellmanRows) -> IntArray:
+    """Deal runs of consecutive steps to the folds, in a way that the log's order does not change.
+
+    Steps are consecutive if no other meets them in their state. The rest are independent.
+    """
+    assert rows.members is not None
+    steps, equations = rows.members.nonzero()
+    steps, equations = steps[order := np.argsort(equations, kind="stable")], equations[order]
+    leaving, arriving = rows.current[equations], rows.following[equations]
+    private = (leaving.sum(axis=0) == 1) & (arriving.sum(axis=0) == 1)
+    links = arriving[:, private] @ leaving[:, private].T
+    count, runs = connected_components(links, directed=False)
+    places = np.argsort(reverse_cuthill_mckee(sparse.csr_matrix(links)))
+    order = np.lexsort((places, np.random.default_rng(0).permutation(count)[runs]))
+    folds = np.full(rows.members.shape[0], -1)
+    folds[steps[order]] = np.arange(len(steps)) * _RUNS // len(steps) % _FOLDS
+    return folds
