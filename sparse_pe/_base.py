@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
@@ -22,7 +23,7 @@ from sparse_pe._bellman.automatic import is_auto, place_atoms
 from sparse_pe._bellman.basis import evaluate_dictionary, fit_dictionary, spans_every_function
 from sparse_pe._bellman.certificate import certify_values
 from sparse_pe._bellman.pooled import check_finite_values
-from sparse_pe._bellman.ranges import SLACK, ValueRange, value_range, values_in_use
+from sparse_pe._bellman.ranges import ValueRange, ruled_out
 from sparse_pe._bellman.rows import BellmanRows, Data, bellman_rows, check_data
 from sparse_pe._bellman.support import warn_of_missing_actions
 from sparse_pe._matrices import Matrix
@@ -61,7 +62,7 @@ class BaseValueEstimator(Stored, ABC):
     _labels: Labels = NO_LABELS
     _target: TargetPolicy | None = None
     _held_to: ValueRange | None = None  # the range to which predictions are clipped
-    _ruled_out: str | None = None  # how the values contradict the rewards
+    _complaint: str = ""  # how the values contradict the rewards
 
     @atomic_fit
     def fit(self, data: Data, y: None = None, *, policy: Any = None) -> Self:
@@ -150,6 +151,14 @@ class BaseValueEstimator(Stored, ABC):
                 )
         return -self._squared_error(data, policy)
 
+    def _get_params_html(self, *args: Any, **kwargs: Any) -> Any:
+        # A notebook's display compares each argument with its default, and a sparse matrix raises
+        # when it is compared with text.
+        shown = copy(self)
+        if sparse.issparse(self.dictionary):
+            shown.dictionary = repr(self.dictionary)
+        return Stored._get_params_html(shown, *args, **kwargs)
+
     def _squared_error(self, data: Data, policy: Any) -> float:
         labels, discount = self._labels, self._discount
         if isinstance(data, Transitions):
@@ -202,24 +211,15 @@ class BaseValueEstimator(Stored, ABC):
         self.certificate_ = certify_values(
             self.certificate_, rows, values.T.ravel(), self.discount, exact_above=floor
         )
-        allowed, used = value_range(rows, self.discount), values.T.ravel()[values_in_use(rows)]
-        self._ruled_out = None
-        if (excess := allowed.excess(used)) > (SLACK if self._held_to is None else 2 * SLACK):
+        excess, self._complaint = ruled_out(rows, values.T.ravel(), self.discount)
+        if excess:
             gap = max(self.certificate_.gap, excess)
             self.certificate_ = replace(self.certificate_, gap=gap, converged=False)
-            self._ruled_out = (
-                f"The fitted values run from {used.min():.4g} to {used.max():.4g}, but the rewards "
-                f"allow only {allowed.low:.4g} to {allowed.high:.4g}."
-            )
         return values
 
     def _warn_if_ruled_out(self) -> None:
-        if self._ruled_out:
-            warn_caller(
-                f"{self._ruled_out} If they are too wild, regularise more. If they are too near "
-                "zero, regularise less or add a constant atom. Or try dictionary='auto'.",
-                ConvergenceWarning,
-            )
+        if self._complaint:
+            warn_caller(self._complaint, ConvergenceWarning)
 
     def _held(self, values: FloatArray) -> FloatArray:
         return values if self._held_to is None else self._held_to.clip(values)

@@ -12,7 +12,7 @@ from posfn._base.validation import check_count, check_number, check_option
 from posfn._solvers.certificate import warn_caller, warn_unless_converged
 from sparse_pe._base import BaseValueEstimator
 from sparse_pe._bellman.automatic import fit_on_landmarks
-from sparse_pe._bellman.basis import atom_scales, is_table
+from sparse_pe._bellman.basis import atom_scales, is_tabular
 from sparse_pe._bellman.criteria import CRITERIA, SHARED_GAIN, Design, with_constant
 from sparse_pe._bellman.moments import Equations
 from sparse_pe._bellman.ranges import value_range
@@ -21,6 +21,7 @@ from sparse_pe._bellman.rows import BellmanRows, Data
 from sparse_pe._bellman.sizes import check_unselected_size
 from sparse_pe._matrices import Matrix, scale_columns
 from sparse_pe._schemes import Iteration, Scheme, runs_to_the_end
+from sparse_pe.dictionaries._box import BoxDictionary
 from sparse_pe.dictionaries._landmarks import LandmarkAtoms
 from sparse_pe.selection._base import Selector, check_selector
 from sparse_pe.selection._lasso import Lasso
@@ -87,8 +88,8 @@ class ValueEstimator(BaseValueEstimator):
         An L2 penalty on the weights, added to the diagonal of the linear system. "auto" is 0 on a
         model or with a selector. On a log it is the least, from 0 on, at which the system is
         regular, the values lie in the range that the rewards allow, and the projected backup does
-        not expand. Predictions are clipped to that range if a smaller ridge left it. Atoms on
-        landmarks always get some ridge, and are always clipped.
+        not expand. Atoms on landmarks always get some. Predictions are then clipped to that range
+        if a smaller ridge left it, or if the atoms are on landmarks or a grid.
     action_values : bool, default=False
         Fit the action values :math:`Q(s, a)`, with a copy of the dictionary for each action.
     equal_budgets : bool, default=False
@@ -203,12 +204,12 @@ class ValueEstimator(BaseValueEstimator):
         """Return the criterion's `LinearProblem`, for paths and validation. It fits nothing.
 
         This is what the selector sees: the intercepts are eliminated, and the atoms standardised.
-        Shared atoms come after those of the actions.
+        Shared atoms come after those of the actions. A ridge of "auto" is 0 here.
         """
         fit = clone(self)
-        rows, basis = fit._prepare(data, policy)
+        rows, basis = BaseValueEstimator._prepare(fit, data, policy)  # of any size
         basis, _ = fit._standardized(rows, basis)
-        fit._choose_ridge(rows, basis)
+        fit.ridge_ = fit._given_ridge
         design = fit._design(rows, basis)
         return design.pose(self.criterion, self.xi).problem
 
@@ -236,6 +237,16 @@ class ValueEstimator(BaseValueEstimator):
         if self.equal_budgets and not hasattr(self.selector, "groups"):
             raise ValueError(f"equal_budgets needs OMP or ORMP as selector; got {self.selector!r}.")
 
+    def _prepare(self, data: Data, policy: Any) -> tuple[BellmanRows, Matrix]:
+        rows, basis = super()._prepare(data, policy)
+        if self.selector is None:
+            check_unselected_size(rows, basis)
+        return rows, basis
+
+    @property
+    def _given_ridge(self) -> float:
+        return 0.0 if isinstance(self.ridge, str) else float(self.ridge)
+
     @property
     def _shares_atoms(self) -> bool:
         wanted = self._on_landmarks if self.share_atoms == "auto" else self.share_atoms
@@ -258,7 +269,13 @@ class ValueEstimator(BaseValueEstimator):
         """Return the basis, and what each of an action's columns was divided by."""
         scales = np.ones(basis.shape[1])
         if self.standardize:
-            scales = atom_scales(self.dictionary_, rows, basis, centred=self.fit_intercept)
+            scales = atom_scales(
+                self.dictionary_,
+                rows,
+                basis,
+                centred=self.fit_intercept,
+                selects=self.selector is not None,
+            )
             basis = scale_columns(basis, 1 / scales)
         return basis, np.append(scales, 1.0) if self.fit_intercept else scales
 
@@ -274,12 +291,14 @@ class ValueEstimator(BaseValueEstimator):
             shared=self._shares_atoms,
         )
 
-    def _choose_ridge(self, rows: BellmanRows, basis: Matrix) -> Ridged | None:
+    def _choose_ridge(self, rows: BellmanRows, basis: Matrix, in_sequence: bool) -> Ridged | None:
         """Set `ridge_`. If a search found that one is needed, return its solution too."""
-        self.ridge_, self._held_to = 0.0 if isinstance(self.ridge, str) else float(self.ridge), None
+        self.ridge_, self._held_to = self._given_ridge, None
         if self.ridge != "auto" or rows.steps is None or self.selector is not None:
             return None
-        if is_table(rows, basis) and not self.fit_intercept:  # the log's own chain is always sound
+        if (
+            is_tabular(rows, basis) and not self.fit_intercept
+        ):  # the log's own chain is always sound
             return None
         shared = self._on_landmarks if self.share_atoms == "auto" else self.share_atoms
         equations = Equations(
@@ -291,12 +310,17 @@ class ValueEstimator(BaseValueEstimator):
             intercept=self.fit_intercept,
             shared=bool(self.action_values and shared),
         )
-        search = fit_on_landmarks if self._on_landmarks else search_ridge
-        if (found := search(rows, basis, equations)) is None or not found.ridge:
+        if self._on_landmarks:
+            found = fit_on_landmarks(rows, basis, equations, for_greedy=in_sequence)
+        else:
+            found = search_ridge(rows, basis, equations)
+        if found is None:
             return None
+        # Local atoms follow no trend beyond the data, so nothing is lost by clipping them.
+        if found.is_held or isinstance(self.dictionary_, LandmarkAtoms | BoxDictionary):
+            self._held_to = value_range(rows, self.discount)
         self.ridge_ = found.ridge
-        self._held_to = value_range(rows, self.discount) if found.is_held else None
-        return found
+        return found if found.ridge else None
 
     def _exact_above(self, rows: BellmanRows) -> float | None:
         # Only a plain fixed point averages a state's samples, as the log's own chain does.
@@ -313,10 +337,8 @@ class ValueEstimator(BaseValueEstimator):
         self, rows: BellmanRows, basis: Matrix, last: Any = None, *, in_sequence: bool = False
     ) -> FloatArray | None:
         """Set the fitted attributes, and return any weights from which a selector could go on."""
-        if self.selector is None:
-            check_unselected_size(rows, basis)
         basis, scales = self._standardized(rows, basis)
-        if (found := self._choose_ridge(rows, basis)) and self.scheme == "direct":
+        if (found := self._choose_ridge(rows, basis, in_sequence)) and self.scheme == "direct":
             self._keep_ridged(rows, basis, scales, found)
             return None
         design = self._design(rows, basis)

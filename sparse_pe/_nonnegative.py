@@ -13,16 +13,18 @@ from posfn._base.validation import check_count, check_number
 from posfn._solvers.backend import check_solver
 from posfn._solvers.certificate import Certificate
 from sparse_pe._bellman.all_atoms import solve_quietly, warn_of_untested_atoms
-from sparse_pe._bellman.automatic import fit_on_landmarks, is_auto, place_atoms, suits_a_table
+from sparse_pe._bellman.automatic import StateTable, fit_on_landmarks, is_auto, place_atoms
 from sparse_pe._bellman.basis import fit_dictionary
 from sparse_pe._bellman.criteria import Design
 from sparse_pe._bellman.fixed_point import find_fixed_point
+from sparse_pe._bellman.floor_dual import FloorDual
 from sparse_pe._bellman.floor_program import FloorProgram
 from sparse_pe._bellman.moments import Equations
-from sparse_pe._bellman.ranges import ValueRange, value_range
+from sparse_pe._bellman.ranges import value_range
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bounded import BoundedValueEstimator
 from sparse_pe._matrices import Matrix
+from sparse_pe.dictionaries._landmarks import LandmarkAtoms
 
 _ROUND_OFF = 1e-9  # a value this far below the floor, relative to the largest, is on it
 
@@ -54,7 +56,7 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
         The penalty that makes :math:`w` sparse, as in `Lasso`.
     solver : str, default="clarabel"
         Any installed CVXPY solver for quadratic programs. SCS takes over if Clarabel stalls.
-        No solver runs if `l1` is 0 and the linear solution clears the floor.
+        No solver runs if `l1` is 0, and the linear solution clears the floor or is on landmarks.
     lower_bound : float, default=None
         The floor, which no value may go below. None is 0, and refuses negative rewards.
     n_states : int, default=None
@@ -75,7 +77,7 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
     certificate_, n_iter_
         As in `SoSValueEstimator`.
     n_states_ : int or None
-        The number of states, or None with atoms on landmarks.
+        The number of states, or None if "auto" atoms cover every state.
 
     Examples
     --------
@@ -127,8 +129,9 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
 
     def _fit_dictionary(self, rows: BellmanRows) -> Any:
         points = rows.points
-        if is_auto(self.dictionary) and not suits_a_table(rows):
-            self.n_states_ = None
+        if is_auto(self.dictionary):
+            self.n_states_ = self.n_states if points.ndim == 1 else None
+            self._check_states(points)
             return place_atoms(rows)
         if points.ndim != 1:
             raise ValueError(
@@ -144,8 +147,6 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
                 f"{limits.FLOOR_COEFFICIENTS:,}). Number the states consecutively from 0."
             )
         self._check_states(points)
-        if is_auto(self.dictionary):
-            return place_atoms(rows)
         return fit_dictionary(self.dictionary, np.arange(self.n_states_))
 
     def _check_states(self, states: ArrayLike) -> NDArray[Any]:
@@ -160,20 +161,24 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
     def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
         self._bound = self._checked_bound(rows)
         ridge, self._held_to = 0.0, None
-        if self.n_states_ is None:
+        if isinstance(self.dictionary_, LandmarkAtoms):
             block = sparse.csr_array(self.dictionary_.at_landmarks())
             found = fit_on_landmarks(rows, basis, Equations(self.discount, self.criterion))
             assert found is not None  # every atom has a ridge
-            ridge = found.ridge
-            self._held_to = ValueRange(
-                self._bound, max(value_range(rows, self.discount).high, self._bound)
-            )
+            ridge, self._held_to = found.ridge, value_range(rows, self.discount).above(self._bound)
+        elif isinstance(self.dictionary_, StateTable):
+            block = sparse.eye_array(basis.shape[1], format="csr")
         else:
+            assert self.n_states_ is not None
             _check_size(self.n_states_, rows.n_blocks, basis)
             block = sparse.csr_array(self._basis(np.arange(self.n_states_)))
         table = sparse.block_diag([block] * rows.n_blocks, "csr")
         design = Design.build(rows, basis, self.discount, self.smoothing, ridge)
-        coef, certificate = self._unconstrained(design, table) or self._constrained(design, table)
+        if (solution := self._unconstrained(design, table)) is None:
+            if isinstance(self.dictionary_, StateTable):
+                _check_size(block.shape[0], rows.n_blocks, block)
+            solution = self._constrained(design, table)
+        coef, certificate = solution
         objective = np.sum(design.residuals(coef) ** 2) / 2 + self.l1 * np.abs(coef).sum()
         objective += ridge * coef @ coef / 2
         if design.penalty is not None:
@@ -203,7 +208,11 @@ class NonNegativeValueEstimator(BoundedValueEstimator):
             problem = design.pose("br").problem
         else:  # every backup is projected with the same matrix
             problem = design.regression(np.zeros(table.shape[1])).problem
-        program = FloorProgram(problem, sparse.csr_array(table), self._bound, self.l1, self.solver)
+        program: FloorDual | FloorProgram
+        if design.ridge and not self.l1:  # a conic solver takes a hundred times as long there
+            program = FloorDual(problem, table.toarray(), self._bound)
+        else:
+            program = FloorProgram(problem, table, self._bound, self.l1, self.solver)
         if self.criterion == "br":
             return program.solve(problem.b, self.tol)
 

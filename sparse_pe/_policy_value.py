@@ -11,7 +11,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_number, check_option
 from posfn._solvers.certificate import warn_caller
 from sparse_pe._base import BaseValueEstimator, check_value_estimator
-from sparse_pe._bellman.ranges import ValueRange
+from sparse_pe._bellman.ranges import ValueRange, value_range
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bellman.steps import Steps
 from sparse_pe._bellman.support import warn_of_missing_actions
@@ -74,9 +74,10 @@ def policy_value(
     :math:`\pi(a|s) / \mu(a|s)` up to step t, where :math:`\mu` is the logging policy.
 
     The interval is Student's t, from a jackknife that leaves out each of up to 20 groups of
-    episodes, or from the episodes' spread if nothing is fitted. Importance sampling widens it for
-    the weight that the log may lack, and for the rewards after an episode was cut. It does not
-    cover the bias of a dictionary or a penalty.
+    episodes, or from the episodes' spread if nothing is fitted. It is widened for skew: under
+    importance sampling by the weight and the rewards that the log may lack, and otherwise where
+    the value is near the least or greatest that the rewards allow. It does not cover the bias of a
+    dictionary or a penalty.
 
     Where the log cannot support an interval, it is infinite and a warning says why: a few episodes
     carry the importance weights, the target takes actions that the log lacks, or the fit failed.
@@ -283,5 +284,21 @@ def _jackknife(
     kept = ((groups != group) * count / (count - 1) for group in range(count))
     others = [estimate(rows.reweighted(each[episodes.numbers]), each) for each in kept]
     error = float(np.std(others) * np.sqrt(count - 1))
-    reach = _quantile(coverage, count) * error if is_supported else np.inf
-    return PolicyValue(value, value - reach, value + reach, error, len(groups))
+    if not is_supported:
+        return PolicyValue(value, -np.inf, np.inf, error, len(groups))
+    reach, allowed = _quantile(coverage, count) * error, value_range(rows, fit.discount)
+    return PolicyValue(value, *_skewed_interval(value, reach, allowed), error, len(groups))
+
+
+def _skewed_interval(value: float, reach: float, allowed: ValueRange) -> tuple[float, float]:
+    """Return value ± reach, stretched away from the nearer end of the range.
+
+    An estimate near an end rests on rare events, and its standard error shrinks with it. So the
+    far side of its interval comes from the logarithm of the distance to that end.
+    """
+    above, below = value - allowed.low, allowed.high - value
+    if not 0 < (room := min(above, below)) < np.inf:
+        return value - reach, value + reach
+    with np.errstate(over="ignore"):
+        far = float(max(reach, min(room * np.expm1(reach / room), max(above, below))))
+    return (value - reach, value + far) if above < below else (value - far, value + reach)

@@ -16,14 +16,15 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_count, check_number, check_option
 from posfn._kernels.kernels import check_kernel, is_strictly_positive_definite
 from posfn._kernels.landmarks import KernelFeatures, fit_features
+from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import CONES, Cone
 from posfn._solvers.dispatch import check_sos_solver, choose_solver
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import Solver
 from sparse_pe._bellman.automatic import is_auto
-from sparse_pe._bellman.basis import spans_every_function
 from sparse_pe._bellman.criteria import Design
 from sparse_pe._bellman.pilot import Pilot, place_pilot_atoms
+from sparse_pe._bellman.ranges import CLOSE, value_range, values_in_use
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._bellman.sos_problems import SoSBellman
 from sparse_pe._bounded import BoundedValueEstimator
@@ -31,6 +32,7 @@ from sparse_pe._matrices import Matrix, dense
 from sparse_pe.selection._base import Selector, check_selector
 
 _MAX_CONE_POINTS = 300
+_PILOTED_ALPHA = 1e-6  # over the natural alpha: the pilot is regularised, so this only breaks ties
 
 
 class SoSValueEstimator(BoundedValueEstimator):
@@ -52,6 +54,7 @@ class SoSValueEstimator(BoundedValueEstimator):
         used as given on the states, with a constant appended. With no selector, "auto" learns
         them: a constant, and the square root of a first, linear fit of the values. On policy,
         that is the mix of several dictionaries and ridges that best predicts held-out returns.
+        The first fit also joins each Bellman backup, and stands in for the penalty.
     discount : float
         The discount factor :math:`\gamma`, in [0, 1].
     criterion : {"fp", "br"}, default="fp"
@@ -64,6 +67,7 @@ class SoSValueEstimator(BoundedValueEstimator):
     alpha : float or "auto", default="auto"
         The weight of the penalty. "auto" uses leave-one-out error on samples; on a model it
         lowers alpha until the fit stops improving, or fits the exact values if the atoms span them.
+        On learned atoms it is next to nothing.
     cone : {"full", "diagonal", "symmetrized"}, default="full"
         The matrices allowed for :math:`Q`, as in `posfn.SoSRegressor`. "diagonal" and
         "symmetrized" build it from cone atoms :math:`\phi(s)\phi(s)^\top` at up to 300 states.
@@ -179,11 +183,27 @@ class SoSValueEstimator(BoundedValueEstimator):
         return super()._basis(points)
 
     def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
-        self._bound = self._checked_bound(rows)
-        self._pilot = None
-        if self._has_pilot:
-            self._pilot = Pilot.of(self.dictionary_, rows, basis, self.discount, self._bound)
-            basis = self._pilot.features(basis)
+        self._bound, self._pilot, self._held_to = self._checked_bound(rows), None, None
+        if not self._has_pilot:
+            self._solve_on(rows, basis, self.discount)
+            return
+        self._pilot = pilot = Pilot.of(self.dictionary_, rows, basis, self.discount, self._bound)
+        unrestrained = self.alpha == "auto" and self.cone == "full" and not self.smoothing
+        if pilot.exact and unrestrained and (self.criterion == "fp" or rows.steps is None):
+            self.alpha_, self.support_ = 0.0, np.arange(rows.n_blocks + 1)
+            self._keep(pilot.factors(), pilot.exact)
+            return
+        equations, discount = pilot.anchored(rows, basis, self.discount)
+        self._solve_on(equations, pilot.features(basis), discount)
+        allowed = value_range(rows, self.discount)
+        if allowed.excess(self._values(basis).T.ravel()[values_in_use(rows)]) > CLOSE:
+            self._held_to = allowed.above(self._bound)
+
+    def _keep(self, factors: list[FloatArray], certificate: Certificate) -> None:
+        self.factor_ = factors if self.action_values else factors[0]
+        self._certify(certificate)
+
+    def _solve_on(self, rows: BellmanRows, basis: Matrix, discount: float) -> None:
         self.support_ = self._select(rows, basis)
         n_points, order = basis.shape[0], len(self.support_)
         if order > limits.LANDMARKS or n_points * order * rows.n_blocks > limits.FEATURE_ENTRIES:
@@ -193,26 +213,26 @@ class SoSValueEstimator(BoundedValueEstimator):
                 "Use a selector, or a smaller dictionary."
             )
         features = np.ascontiguousarray(dense(basis[:, self.support_]))
-        bellman = SoSBellman(rows, features, self.discount, self.smoothing, self._bound)
+        bellman = SoSBellman(rows, features, discount, self.smoothing, self._bound)
         cone, residual = self._cone(features), bellman.residual_problem()
         solver = choose_solver(self.solver, residual, cone)
         solver.check_size(cone, n_rows=n_points * rows.n_blocks, order=order)
         exact = None
-        if self._exact_above(rows) is not None and (
-            self._has_pilot or spans_every_function(features)
-        ):
+        if self._exact_above(rows) is not None:
             exact = bellman.interpolation(solver, tol=self.tol, max_iter=self._newton_steps(solver))
         if exact is not None:
             self.alpha_, solution = exact
         else:
             solution = self._penalised(bellman, residual, cone, solver)
-        self.factor_ = solution.factors if self.action_values else solution.factors[0]
-        self._certify(solution.certificate)
+        self._keep(solution.factors, solution.certificate)
 
     def _penalised(
         self, bellman: SoSBellman, residual: SoSProblem, cone: Cone, solver: Solver
     ) -> SoSSolution:
-        if isinstance(self.alpha, str):
+        if isinstance(self.alpha, str) and self._pilot is not None:
+            self.alpha_ = _PILOTED_ALPHA * residual.natural_alpha()
+            guess = self._pilot.values(bellman.features)
+        elif isinstance(self.alpha, str):
             self.alpha_, guess = bellman.tuned_alpha(self.criterion)
         else:
             self.alpha_, guess = float(self.alpha), None

@@ -1,6 +1,6 @@
 """The atoms of dictionary="auto": a table where the data can fill one, and else landmarks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from posfn._base.typing import IntArray
 from sparse_pe._bellman.criteria import SHARED_GAIN
 from sparse_pe._bellman.held_out import RIDGES, HeldOut, can_hold_out
 from sparse_pe._bellman.moments import Equations
+from sparse_pe._bellman.ranges import ValueRange, values_in_use
 from sparse_pe._bellman.ridges import Ridged, search_ridge
 from sparse_pe._bellman.rows import BellmanRows, picker
 from sparse_pe._matrices import Matrix
@@ -18,6 +19,7 @@ from sparse_pe.dictionaries._landmarks import LandmarkAtoms
 
 FEW_STATES = 1_000
 _LEAST_RIDGE = 1e-3  # in steps, on a kernel of height 1: with less, it fits its own error
+_GREEDY = 10  # times that. A greedy step seeks out errors, but is blind to a smooth bias
 _WELL_LOGGED = 10  # steps for each value, with which a table of any size will do
 
 
@@ -71,18 +73,23 @@ def suits_a_table(rows: BellmanRows) -> bool:
     return len(rows.steps.data) >= _WELL_LOGGED * len(rows.points) * rows.n_blocks
 
 
+def states_in_use(rows: BellmanRows) -> NDArray[Any]:
+    """Return the points whose values matter: not those of rows with no weight, nor mere ends."""
+    return rows.points[values_in_use(rows).reshape(rows.n_blocks, -1).any(axis=0)]
+
+
 def place_atoms(rows: BellmanRows) -> StateTable | LandmarkAtoms:
     if suits_a_table(rows):
         return StateTable.of(rows)
-    return LandmarkAtoms(rows.n_blocks).fit(rows.points)
+    return LandmarkAtoms(n_actions=rows.n_blocks).fit(states_in_use(rows))
 
 
-def fit_on_landmarks(rows: BellmanRows, basis: Matrix, equations: Equations) -> Ridged | None:
+def fit_on_landmarks(
+    rows: BellmanRows, basis: Matrix, equations: Equations, *, for_greedy: bool = False
+) -> Ridged | None:
     """Search for a sound ridge from the least that suits a kernel, or that held-out returns ask."""
-    start = _LEAST_RIDGE * (1 + SHARED_GAIN**2 * equations.shared)
+    start = _LEAST_RIDGE * (1 + SHARED_GAIN**2 * equations.shared) * (_GREEDY if for_greedy else 1)
     if can_hold_out(rows):
-        shares = HeldOut.of(rows, [basis], equations.discount).best_mix()
+        shares = HeldOut.of(rows, [basis], equations.discount).sound_mix(ValueRange())
         start = float(np.exp(shares @ np.log(RIDGES)))
-    found = search_ridge(rows, basis, equations, start * rows.step_weight)
-    # A kernel follows no trend beyond the data, so nothing is lost by clipping it.
-    return found and replace(found, is_held=True)
+    return search_ridge(rows, basis, equations, start * rows.step_weight)

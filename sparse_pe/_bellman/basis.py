@@ -22,6 +22,7 @@ from sparse_pe.dictionaries._base import GraphDictionary
 from sparse_pe.dictionaries._box import BoxDictionary
 
 _FEW_STATES = 100  # not worth a trial transform
+_FAINT = 0.1  # of a visit
 _PROBES, _CODES = 2_000, 20
 _CONSTANT = 1e-12  # an atom whose deviation is this share of its size varies by round-off
 
@@ -63,12 +64,14 @@ def evaluate_dictionary(dictionary: Any, states: NDArray[Any]) -> Matrix:
     return dictionary[states]
 
 
-def atom_scales(dictionary: Any, rows: BellmanRows, basis: Matrix, *, centred: bool) -> FloatArray:
+def atom_scales(
+    dictionary: Any, rows: BellmanRows, basis: Matrix, *, centred: bool, selects: bool
+) -> FloatArray:
     """Return what `standardize` divides each atom by.
 
     That is its spread on the data. But a log may meet a bump only in its tail, where the spread
     says nothing of its height. So an atom that adds up to less than one visit at its peak is
-    divided by nearly that peak.
+    divided by nearly that peak. A greedy selector would undo that, so it gets no fainter atom.
     """
     spreads = _spreads(basis, rows.point_weights(), centred)
     if rows.counts is None:
@@ -76,7 +79,8 @@ def atom_scales(dictionary: Any, rows: BellmanRows, basis: Matrix, *, centred: b
     peaks = np.maximum(_heights(basis), _peaks(dictionary, rows.points))
     counts = (rows.current.T @ rows.counts).reshape(rows.n_blocks, -1).sum(axis=0)
     relative = scale_columns(basis, 1 / np.where(peaks > 0, peaks, 1.0))
-    return np.maximum(spreads, peaks * (1 - (relative * relative).T @ counts))
+    visits = (relative * relative).T @ counts
+    return np.where(selects & (visits < _FAINT), np.inf, np.maximum(spreads, peaks * (1 - visits)))
 
 
 def _heights(atoms: Matrix) -> FloatArray:
@@ -117,7 +121,7 @@ def _spreads(basis: Matrix, weights: FloatArray, centred: bool) -> FloatArray:
     return np.where(scales > _CONSTANT * sizes, scales, 1.0)
 
 
-def is_table(rows: BellmanRows, basis: Matrix) -> bool:
+def is_tabular(rows: BellmanRows, basis: Matrix) -> bool:
     """Whether the states are discrete, and each one with an equation has a single atom."""
     return rows.points.ndim == 1 and bool(
         ((basis != 0).sum(axis=1) == 1)[rows.point_weights() > 0].all()
@@ -133,17 +137,22 @@ def spans_every_function(basis: Matrix) -> bool:
     return bool(has_own_atom.all()) or has_full_column_rank(dense(basis).T)
 
 
+def check_dense_size(n_rows: int, n_atoms: int) -> None:
+    if n_rows * n_atoms > limits.TRANSITION_FEATURE_ENTRIES:
+        raise ValueError(
+            f"{n_rows:,} distinct transitions with {n_atoms:,} dense atoms are too large for "
+            f"memory (limit {limits.TRANSITION_FEATURE_ENTRIES:,} entries). Use a sparse "
+            "dictionary, fewer atoms or fewer transitions."
+        )
+
+
 def combine(operator: Matrix, basis: Matrix) -> Matrix:
     """Return operator @ diag(basis, ..., basis), with one block of columns an action."""
     n_points, n_atoms = basis.shape
     n_blocks = operator.shape[1] // n_points
     is_sparse = sparse.issparse(basis)
-    if not is_sparse and operator.shape[0] * n_blocks * n_atoms > limits.TRANSITION_FEATURE_ENTRIES:
-        raise ValueError(
-            f"{operator.shape[0]:,} distinct transitions with {n_blocks * n_atoms:,} dense atoms "
-            f"are too large for memory (limit {limits.TRANSITION_FEATURE_ENTRIES:,} entries). Use "
-            "a sparse dictionary, fewer atoms or fewer transitions."
-        )
+    if not is_sparse:
+        check_dense_size(operator.shape[0], n_blocks * n_atoms)
     if n_blocks == 1:
         return (operator @ basis).tocsc() if is_sparse else operator @ basis
     blocks = [operator[:, b * n_points : (b + 1) * n_points] @ basis for b in range(n_blocks)]

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from posfn._base.typing import FloatArray, IntArray
 from sparse_pe._bellman.moments import Moments, ridge_matrix
+from sparse_pe._bellman.ranges import SLACK, ValueRange, values_in_use
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._matrices import Matrix, dense, scale_rows
 
@@ -34,47 +35,58 @@ class HeldOut:
     values: FloatArray
     onward: FloatArray  #: the discounted values of the next states
     follows: Matrix  #: the discounted chance that one equation follows another in its fold
-    coefs: list[FloatArray]  #: for each basis, of shape (ridges, actions, atoms), from all folds
+    coefs: list[FloatArray]  #: each basis's mean fit over the folds: (ridges, actions, atoms)
+    fitted: FloatArray  #: the values of those, a column each, wherever an equation holds one
 
     @classmethod
-    def of(cls, rows: BellmanRows, bases: list[Matrix], discount: float) -> "HeldOut":
+    def of(cls, rows: BellmanRows, bases: list[FloatArray], discount: float) -> "HeldOut":
         """Fit each basis at each of `RIDGES`."""
         folds = _folds(rows)
         parts = [rows.reweighted((folds == fold).astype(float)) for fold in range(_FOLDS)]
-        fits = [_fit(rows, parts, basis, discount) for basis in bases]
+        ridges = RIDGES * rows.step_weight
+        fits = [_fit(parts, basis, discount, ridges) for basis in bases]
         values, onward, follows = [], [], []
         for fold, part in enumerate(parts):
-            stacked = np.hstack(
-                [
-                    np.vstack([basis @ block.T for block in fit[fold].swapaxes(0, 1)])
-                    for basis, fit in zip(bases, fits, strict=True)
-                ]
-            )
+            stacked = _stacked(bases, [fit[fold] for fit in fits])
             values.append(part.current @ stacked)
             onward.append(discount * (part.following @ stacked))
             shares = part.weights / (part.current @ (part.current.T @ part.weights))
             follows.append(discount * part.following @ scale_rows(shares, part.current).T)
+        coefs = [fit.mean(axis=0) for fit in fits]
         return cls(
             np.concatenate([part.rewards for part in parts]),
             np.concatenate([part.weights for part in parts]),
             np.vstack(values),
             np.vstack(onward),
             sparse.block_diag(follows, "csr"),
-            [fit[-1] for fit in fits],
+            coefs,
+            _stacked(bases, coefs)[values_in_use(rows)],
         )
 
-    def best_mix(self) -> FloatArray:
+    def sound_mix(self, allowed: ValueRange) -> FloatArray:
+        """Return the best mix, less its wildest fits while it leaves the `allowed` range."""
+        excesses = np.array([allowed.excess(column) for column in self.fitted.T])
+        kept = np.ones(len(excesses), dtype=bool)
+        while True:
+            mix = np.zeros(len(kept))
+            mix[kept] = self._best_mix(self.values[:, kept], self.onward[:, kept])
+            wildest = np.where(mix > 0, excesses, 0).max()
+            kept &= excesses < wildest
+            if allowed.excess(self.fitted @ mix) <= SLACK or not kept.any():
+                return mix
+
+    def _best_mix(self, values: FloatArray, onward: FloatArray) -> FloatArray:
         """Return the shares of the fits, summing to 1, that best predict the held-out returns.
 
         The returns are completed by the mix itself, so that no fit is judged by its own values.
         """
-        mix = np.full(self.values.shape[1], 1 / self.values.shape[1])
+        mix = np.full(values.shape[1], 1 / values.shape[1])
         for _ in range(_PASSES):
-            errors = self.rewards + (self.onward - self.values) @ mix
+            errors = self.rewards + (onward - values) @ mix
             gains = errors
             for _ in range(_LONGEST):
                 gains = errors + _DECAY * (self.follows @ gains)
-            misses = self.values - (self.values @ mix + gains)[:, None]
+            misses = values - (values @ mix + gains)[:, None]
             misses = np.linalg.qr(scale_rows(np.sqrt(self.weights), misses), mode="r")
             if not (least := np.linalg.norm(misses, axis=0).min()):
                 return np.eye(len(mix))[np.linalg.norm(misses, axis=0).argmin()]
@@ -85,16 +97,23 @@ class HeldOut:
         return mix
 
 
-def _fit(rows: BellmanRows, parts: list[BellmanRows], basis: Matrix, discount: float) -> FloatArray:
-    """Return the weights without each fold and then with all: (fits, ridges, actions, atoms)."""
+def _stacked(bases: list[FloatArray], coefs: list[FloatArray]) -> FloatArray:
+    """Return the stacked values of each basis at each ridge, as columns."""
+    pairs = zip(bases, coefs, strict=True)
+    return np.hstack([np.vstack(basis @ each.transpose(1, 2, 0)) for basis, each in pairs])
+
+
+def _fit(
+    parts: list[BellmanRows], basis: FloatArray, discount: float, ridges: FloatArray
+) -> FloatArray:
+    """Return the weights without each fold, of shape (folds, ridges, actions, atoms)."""
     moments = [Moments.of(part, basis, discount) for part in parts]
-    matrices, bs = np.array([dense(m.matrix) for m in moments]), np.array([m.b for m in moments])
-    matrices = matrices.sum(axis=0) - np.concatenate([matrices, 0 * matrices[:1]])
-    bs = bs.sum(axis=0) - np.vstack([bs, 0 * bs[0]])
-    shape = dense(ridge_matrix(rows.n_blocks, np.ones(basis.shape[1]), shared=rows.n_blocks > 1))
-    ridges = RIDGES * rows.step_weight
+    matrices, bs = np.array([m.matrix for m in moments]), np.array([m.b for m in moments])
+    matrices, bs = matrices.sum(axis=0) - matrices, bs.sum(axis=0) - bs
+    n_blocks = parts[0].n_blocks
+    shape = dense(ridge_matrix(n_blocks, np.ones(basis.shape[1]), shared=n_blocks > 1))
     fits = [np.linalg.solve(matrices + ridge * shape, bs[..., None]) for ridge in ridges]
-    return np.stack(fits, axis=1).reshape(len(bs), len(ridges), rows.n_blocks, -1)
+    return np.stack(fits, axis=1).reshape(len(bs), len(ridges), n_blocks, -1)
 
 
 def _folds(rows: BellmanRows) -> IntArray:

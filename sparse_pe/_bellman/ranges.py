@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from posfn._base.typing import FloatArray
 from sparse_pe._bellman.rows import BellmanRows
 
-#: Any approximation overshoots a value at the edge of the range. This share of it is let pass.
-SLACK = 0.05
+# Any approximation overshoots a value at the edge of the range. These are shares of the range.
+SLACK = 0.1  #: beyond this, a fit is wrong
+CLOSE = 0.05  #: within this, it needs neither a ridge nor clipping
+_GROSS = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class ValueRange:
         size = max(self.high, 0) - min(self.low, 0)
         return float(beyond / (size if 0 < size < np.inf else np.abs(values).max()))
 
+    def above(self, floor: float) -> "ValueRange":
+        return ValueRange(max(self.low, floor), max(self.high, floor))
+
     def clip(self, values: FloatArray) -> FloatArray:
         return np.clip(values, self.low, self.high)
 
@@ -48,6 +53,27 @@ def value_range(rows: BellmanRows, discount: float) -> ValueRange:
     if rows.steps is None and len(rows.rewards) < rows.current.shape[1]:
         return ValueRange()
     return ValueRange.of(rows.rewards, rows.termination, discount)
+
+
+def ruled_out(rows: BellmanRows, values: FloatArray, discount: float) -> tuple[float, str]:
+    """Return how far stacked values are beyond the range, or 0, and any warning that is due.
+
+    A few atoms on a model are coarse by design, and have an error bound. So that warns only of a
+    gross excess.
+    """
+    allowed, used = value_range(rows, discount), values_in_use(rows)
+    # No atom covers a zero without an equation. It acts as an end, and has a warning of its own.
+    if not values[used & (rows.current.T @ rows.weights == 0)].all():
+        allowed = ValueRange(min(allowed.low, 0.0), max(allowed.high, 0.0))
+    if (excess := allowed.excess(values[used])) <= SLACK:
+        return 0.0, ""
+    if rows.steps is None and excess <= _GROSS:
+        return excess, ""
+    return excess, (
+        f"The fitted values run from {values[used].min():.4g} to {values[used].max():.4g}, but the "
+        f"rewards allow only {allowed.low:.4g} to {allowed.high:.4g}. If they are too wild, "
+        "regularise more. If they are too near zero, regularise less, or add a constant atom."
+    )
 
 
 def values_in_use(rows: BellmanRows) -> NDArray[np.bool_]:

@@ -14,13 +14,13 @@ from posfn._base.typing import FloatArray
 from posfn._solvers.certificate import Certificate
 from sparse_pe._bellman.criteria import with_constant
 from sparse_pe._bellman.moments import Equations, Moments, Solve, ridge_matrix
-from sparse_pe._bellman.ranges import SLACK, value_range, values_in_use
+from sparse_pe._bellman.ranges import CLOSE, SLACK, value_range, values_in_use
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._matrices import Matrix, dense
 from sparse_pe.selection._results import TOLERANCE
 
 _STEP = 10**0.5
-_LEAST, _MOST = 1e-10, 1e2  # times the mean of the Gram matrix's diagonal
+_LEAST, _MOST = 1e-8, 1e2  # times the mean of the Gram matrix's diagonal
 _KRYLOV_STEPS = 30
 _SETTLED_MODE = 1e-2  # the relative residual at which a Ritz value counts as an eigenvalue
 
@@ -32,7 +32,8 @@ class Ridged:
     ridge: float
     weights: FloatArray
     certificate: Certificate
-    excess: float
+    excess: float  #: the furthest that a value lies beyond the range
+    typical_excess: float  #: the mean distance beyond it
     is_held: bool = False  #: whether a smaller ridge left the range, so that values are clipped
 
 
@@ -77,9 +78,11 @@ def _climb(
             return False
         coef = solve(moments.b)
         weights = coef.reshape(rows.n_blocks, -1)
-        excess = allowed.excess((basis @ weights.T).T.ravel()[in_use])
-        tried.append(Ridged(ridge, weights, _certificate(moments, ridge * shape, coef), excess))
-        if excess > (2 * SLACK if ridge else SLACK):
+        values = (basis @ weights.T).T.ravel()[in_use]
+        excess, typical = allowed.excess(values), np.abs(values - allowed.clip(values)).mean()
+        certificate = _certificate(moments, ridge * shape, coef)
+        tried.append(Ridged(ridge, weights, certificate, excess, float(typical)))
+        if excess > (SLACK if ridge else CLOSE):
             return False
         return equations.criterion != "fp" or not _expands(solve, moments.gram + ridge * shape)
 
@@ -90,13 +93,13 @@ def _climb(
         if ridge > max(_MOST * size, start):
             if not tried:
                 return None
-            best = min(tried, key=lambda each: max(each.excess, SLACK))
+            best = min(tried, key=lambda each: each.typical_excess)
             break
     else:
         best = tried[-1]
         if below and is_sound(ridge / _STEP):
             best = tried[-1]
-    return replace(best, is_held=any(each.excess > SLACK for each in tried))
+    return replace(best, is_held=any(each.excess > CLOSE for each in tried))
 
 
 def _certificate(moments: Moments, penalty: Matrix, coef: FloatArray) -> Certificate:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from posfn._base import limits
-from sparse_pe._bellman.basis import combine
+from sparse_pe._bellman.basis import check_dense_size, combine
 from sparse_pe._bellman.rows import BellmanRows
 from sparse_pe._matrices import Matrix
 from sparse_pe.dictionaries._fill import largest_piece, separator_size
@@ -20,6 +20,8 @@ def check_unselected_size(rows: BellmanRows, basis: Matrix) -> None:
             f"{n_atoms:,} atoms, over all actions, are too many for {basis.shape[0]:,} states "
             f"(limit {limits.UNSELECTED_ATOMS:,}). {_WAYS_OUT}"
         )
+    if not sparse.issparse(basis):
+        check_dense_size(len(rows.rewards), basis.shape[1])
     order = n_atoms
     if order > limits.UNSELECTED_ORDER and sparse.issparse(basis):
         order = _dense_order(rows, basis)

@@ -15,6 +15,7 @@ from posfn._solvers.losses import SquaredLoss
 from posfn._solvers.newton import Newton, leverages, solve_newton
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.solver import PATH_TOLERANCE, Solver
+from sparse_pe._bellman.basis import spans_every_function
 from sparse_pe._bellman.certificate import ACCURACY
 from sparse_pe._bellman.fixed_point import find_fixed_point
 from sparse_pe._bellman.pooled import PooledChain
@@ -65,7 +66,7 @@ class SoSBellman:
         As alpha falls, both criteria tend to these under any weights. But the penalty's bias grows
         with the horizon and the spread of the weights, past what any usable alpha can offset.
         """
-        if self.smoothing:
+        if self.smoothing or not spans_every_function(self.features):
             return None
         chain = PooledChain.of(self.rows)
         exact = chain.exact(self.discount) if chain.known.all() else None

@@ -11,12 +11,12 @@ from sparse_pe.dictionaries._box import FAR
 from sparse_pe.dictionaries._transformer import Dictionary
 from sparse_pe.mdp._states import check_states
 
-_LANDMARKS, _ALL_ACTIONS = 200, 1_800  # for each action, and at most for all of them
+_ALL_ACTIONS = 1_800  # the most landmarks, if each action has a copy of them
 _POOL = 20_000  # evenly spaced states, from which the landmarks come
 _LEAST_VARIANCE = 0.02  # added in each direction, so that one that only noise fills stays short
 _FLAT = 1e-12  # a coordinate whose deviation is this share of its size varies by round-off
 _RANK = 1e-10  # of the largest eigenvalue
-LEVEL = 10.0  # the constant atom is this large, so that a ridge hardly moves the values' level
+LEVEL = 100.0  # the constant atom is this large, so that a ridge hardly moves the values' level
 
 
 class LandmarkAtoms(Dictionary):
@@ -26,9 +26,12 @@ class LandmarkAtoms(Dictionary):
     their number matter, and `length_scale` is in the spread of the whole log.
     """
 
-    def __init__(self, n_actions: int = 1, length_scale: float = 1.0) -> None:
-        self.n_actions = n_actions
+    def __init__(
+        self, n_landmarks: int = 200, length_scale: float = 1.0, n_actions: int = 1
+    ) -> None:
+        self.n_landmarks = n_landmarks
         self.length_scale = length_scale
+        self.n_actions = n_actions
 
     def fit(self, states: Any, y: Any = None) -> Self:
         points = check_states("states", states, discrete=False)
@@ -37,12 +40,16 @@ class LandmarkAtoms(Dictionary):
         points = points[:: -(-len(points) // _POOL)] / self._sizes
         self._mean = points.mean(axis=0)
         self._whitening = _whitening(points - self._mean)
-        count = min(_LANDMARKS, _ALL_ACTIONS // self.n_actions)
+        count = min(self.n_landmarks, _ALL_ACTIONS // self.n_actions)
         self._landmarks = _spread_over((points - self._mean) @ self._whitening, count)
         eigenvalues, vectors = np.linalg.eigh(self._kernel(self._landmarks))
         kept = eigenvalues > _RANK * eigenvalues[-1]
         self.mixing_ = vectors[:, kept] / np.sqrt(eigenvalues[kept]) @ vectors[:, kept].T
         return self
+
+    @property
+    def n_coordinates(self) -> int:
+        return self._landmarks.shape[1]
 
     def coordinates(self, states: Any) -> FloatArray:
         """Return the decorrelated states."""

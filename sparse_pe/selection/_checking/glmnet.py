@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_number, check_option, check_vector
 from sparse_pe._matrices import Matrix, check_matrix, dense, scale_columns
+from sparse_pe.selection._checking.causes import tolerance_note
 from sparse_pe.selection._checking.intercepts import with_intercepts_checked
 from sparse_pe.selection._checking.validate import validate_path
 from sparse_pe.selection._regression import Regression
@@ -17,7 +18,7 @@ from sparse_pe.selection._report import PathReport
 from sparse_pe.selection._results import SolutionPath
 from sparse_pe.selection._tables import check_table, column_labels
 
-_TOLERANCE = 1e-5  # glmnet's thresh bounds a squared step, so even 1e-14 leaves about seven digits
+_TOLERANCE = 1e-4  # thresh bounds a squared step: 1e-14 leaves correlated weights five digits
 _LEAST_ALPHA = 1e-3  # below it, glmnet labels its solution at an infinite lambda with a finite one
 
 
@@ -42,7 +43,8 @@ def validate_glmnet(
     :math:`s_y` is that of y, or its root mean square without an intercept :math:`w_0`. A constant
     column gets no weight. This is ``family="gaussian"``, with no weights, limits or factors.
 
-    A path passes if it is right to five digits, which glmnet's default `thresh` seldom gives.
+    A path passes if it is right to four digits. glmnet's default `thresh` seldom gives that, and
+    the report then says so.
 
     Parameters
     ----------
@@ -94,6 +96,8 @@ def validate_glmnet(
         if other != (standardize, fit_intercept) and check(*other, max_solves=0).ok:
             note = "It would pass with standardize={} and fit_intercept={}.".format(*other)
             return replace(report, notes=(note,))
+    if tolerance_note(list(report._checks), report.tol):
+        return report
     note = "Check alpha, and that glmnet had no weights, offset, limits or penalty.factor."
     return replace(report, notes=(*report.notes, note))
 
