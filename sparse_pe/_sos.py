@@ -229,6 +229,7 @@ class SoSValueEstimator(BoundedValueEstimator):
     def _penalised(
         self, bellman: SoSBellman, residual: SoSProblem, cone: Cone, solver: Solver
     ) -> SoSSolution:
+        guess: FloatArray | None
         if isinstance(self.alpha, str) and self._pilot is not None:
             self.alpha_ = _PILOTED_ALPHA * residual.natural_alpha()
             guess = self._pilot.values(bellman.features)

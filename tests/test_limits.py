@@ -154,9 +154,10 @@ REFUSED = {
     "pairs": (lambda: action_values(20_000, 9_999), "consecutively"),
     "h1": (lambda: tabular(20_000, 5_000, criterion="h1", selector=OMP(5)), "'h2'"),
     "no selector": (
-        lambda: ValueEstimator(uniform(50, 10_001), discount=0.9).fit(walk(50)),
+        lambda: ValueEstimator(uniform(50, 5_001), discount=0.9).fit(walk(50)),
         "n_nonzero_coefs",
     ),
+    "sparse, no selector": (lambda: tabular(50, 2_000_001), "n_nonzero_coefs"),
     "sos atoms": (lambda: tabular(2_001, 2_001, SoSValueEstimator), "selector"),
     "sos features": (lambda: tabular(200_000, 1_500, SoSValueEstimator), "selector"),
     "floor": (lambda: tabular(20_000, 20_000, NonNegativeValueEstimator), "fewer atoms"),

@@ -21,7 +21,7 @@ RANDOM_SHARES = [(0.3, 0.2), (0.6, 0.2), (1.0, 0.0)]  # of the logging policy, a
 
 def main():
     arguments = parse_arguments(__doc__)
-    warnings.filterwarnings("ignore", "The importance weights|The target policy")  # then infinite
+    warnings.filterwarnings("ignore", "The importance weights|The target policy|The episodes")
     lake, estimator = TabularMDP.from_gymnasium("FrozenLake-v1"), ValueEstimator(discount=DISCOUNT)
     best = np.eye(4)[lake.policy_iteration(DISCOUNT)[0]]
     for shares in RANDOM_SHARES:

@@ -22,7 +22,7 @@ from sparse_pe.dictionaries._base import GraphDictionary
 from sparse_pe.dictionaries._box import BoxDictionary
 
 _FEW_STATES = 100  # not worth a trial transform
-_FAINT = 0.1  # of a visit
+_FAINT, _FEW_VISITS = 0.1, 3
 _PROBES, _CODES = 2_000, 20
 _CONSTANT = 1e-12  # an atom whose deviation is this share of its size varies by round-off
 
@@ -70,8 +70,8 @@ def atom_scales(
     """Return what `standardize` divides each atom by.
 
     That is its spread on the data. But a log may meet a bump only in its tail, where the spread
-    says nothing of its height. So an atom that adds up to less than one visit at its peak is
-    divided by nearly that peak. A greedy selector would undo that, so it gets no fainter atom.
+    says nothing of its height. So an atom that adds up to only a few visits at its peak is divided
+    by much of that peak. A greedy selector would undo that, so it gets none of the faintest.
     """
     spreads = _spreads(basis, rows.point_weights(), centred)
     if rows.counts is None:
@@ -80,7 +80,8 @@ def atom_scales(
     counts = (rows.current.T @ rows.counts).reshape(rows.n_blocks, -1).sum(axis=0)
     relative = scale_columns(basis, 1 / np.where(peaks > 0, peaks, 1.0))
     visits = (relative * relative).T @ counts
-    return np.where(selects & (visits < _FAINT), np.inf, np.maximum(spreads, peaks * (1 - visits)))
+    scales = np.maximum(spreads, peaks * (1 - visits / _FEW_VISITS))
+    return np.where(selects & (visits < _FAINT), np.inf, scales)
 
 
 def _heights(atoms: Matrix) -> FloatArray:
@@ -122,10 +123,12 @@ def _spreads(basis: Matrix, weights: FloatArray, centred: bool) -> FloatArray:
 
 
 def is_tabular(rows: BellmanRows, basis: Matrix) -> bool:
-    """Whether the states are discrete, and each one with an equation has a single atom."""
-    return rows.points.ndim == 1 and bool(
-        ((basis != 0).sum(axis=1) == 1)[rows.point_weights() > 0].all()
-    )
+    """Whether each discrete state with an equation has one atom, and any other a part of one."""
+    if rows.points.ndim != 1:
+        return False
+    left, sizes = rows.point_weights() > 0, abs(basis).sum(axis=1)
+    has_one = ((basis != 0).sum(axis=1) == 1) & (sizes == 1)
+    return bool(has_one[left].all() and sizes.max() <= 1 + _CONSTANT)
 
 
 def spans_every_function(basis: Matrix) -> bool:

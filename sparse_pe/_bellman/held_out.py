@@ -100,7 +100,7 @@ class HeldOut:
 def _stacked(bases: list[FloatArray], coefs: list[FloatArray]) -> FloatArray:
     """Return the stacked values of each basis at each ridge, as columns."""
     pairs = zip(bases, coefs, strict=True)
-    return np.hstack([np.vstack(basis @ each.transpose(1, 2, 0)) for basis, each in pairs])
+    return np.hstack([np.vstack([*(basis @ each.transpose(1, 2, 0))]) for basis, each in pairs])
 
 
 def _fit(

@@ -52,11 +52,8 @@ def search_ridge(
         return None
     basis, penalised = basis if kept.all() else basis[:, kept], np.ones(kept.sum())
     if equations.intercept:
-        basis, kept, penalised = (
-            with_constant(basis),
-            np.append(kept, True),
-            np.append(penalised, 0),
-        )
+        basis, kept = with_constant(basis), np.append(kept, True)
+        penalised = np.append(penalised, 0.0)
     shape = ridge_matrix(rows.n_blocks, penalised, shared=equations.shared)
     if (found := _climb(rows, basis, equations, shape, start)) is None:
         return None

@@ -204,3 +204,14 @@ def test_a_bad_argument_is_named_and_leaves_the_old_fit(kind, name, value):
     with pytest.raises(ValueError, match=name.split("__")[-1]):
         model.set_params(**{name: value}).fit(X[:, :2], Y)
     assert_allclose(model.predict(X), before)
+
+
+def test_the_penalties_go_on_while_the_least_is_the_best():
+    rng, grid = np.random.default_rng(0), np.linspace(0, 1, 40)
+    amounts, peaks = rng.uniform(size=(60, 4)), np.exp(-(((grid - grid[5::10, None]) / 0.05) ** 2))
+    spectra = amounts @ peaks + 100 * rng.normal(size=(60, 1)) + 0.01 * rng.normal(size=(60, 40))
+    fit = SparseRegressorCV(Lasso()).fit(spectra, amounts[:, 0])
+    assert fit.cv_results_["l1"][-1] < fit.selector_.l1 < fit.cv_results_["l1"][99]
+    assert fit.score(spectra, amounts[:, 0]) > 0.99
+    least = fit.cv_results_["l1"][105]
+    assert SparseRegressorCV(Lasso(least)).fit(spectra, amounts[:, 0]).selector_.l1 == least

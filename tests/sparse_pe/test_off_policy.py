@@ -62,7 +62,8 @@ def test_missing_support_is_named(lake, options):
 def test_an_action_that_the_log_never_takes(method):
     log = CHAIN.sample(100, 0 * RIGHT, episode_length=10, start=0)
     with pytest.warns(UserWarning, match="action 1 in state 0"):
-        policy_value(tabular(), log, RIGHT, method)
+        result = policy_value(tabular(), log, RIGHT, method)
+    assert (result.low, result.high) == (-np.inf, np.inf)
 
 
 def line(actions, **fields):
@@ -163,8 +164,10 @@ def test_importance_sampling_by_its_formula():
     age = np.tile(np.arange(8), 300)
     for data in (log, log[np.argsort(age, kind="stable")]):
         result = policy_value(tabular(discount=0.5), data, target, "importance_sampling", 0.9)
-        interval = stats.t.interval(0.9, 299, totals.mean(), stats.sem(totals))
-        assert_allclose([result.value, result.low, result.high], [totals.mean(), *interval])
+        low, high = stats.t.interval(0.9, 299, totals.mean(), stats.sem(totals))
+        assert_allclose([result.value, result.standard_error], [totals.mean(), stats.sem(totals)])
+        assert low - (high - low) / 2 < result.low < low + 1e-12
+        assert high < result.high < high + (high - low) / 2
     assert result.n_episodes == 300
 
 
@@ -180,8 +183,11 @@ def test_the_direct_interval_is_a_jackknife():
     estimator = tabular()
     result = policy_value(estimator, log, RIGHT)
     assert result.value == pytest.approx(value(STATES))
-    assert result.high - result.value == pytest.approx(
-        stats.t.ppf(0.975, 5) * others.std() * 5**0.5
+    reach = stats.t.ppf(0.975, 5) * others.std() * 5**0.5
+    assert result.high - result.value == pytest.approx(reach)
+    # The value is nearer the greatest, 10, so the lower end comes from the log of that distance.
+    assert np.log((10 - result.low) / (10 - result.value)) == pytest.approx(
+        reach / (10 - result.value)
     )
     assert not hasattr(estimator, "coef_")
 
@@ -204,10 +210,23 @@ def test_any_value_estimator_gives_a_policys_value():
 
 def test_untrustworthy_weights_warn():
     with pytest.warns(UserWarning, match="weights rest on"):
-        policy_value(tabular(), LOG, RIGHT, "doubly_robust")
+        assert policy_value(tabular(), LOG, RIGHT, "doubly_robust").high == np.inf
     short = CHAIN.sample(300, episode_length=3)
     with pytest.warns(UserWarning, match="cut with 73%"):
         policy_value(tabular(), short, np.full((6, 2), 0.5), "importance_sampling")
+
+
+@pytest.mark.filterwarnings("ignore:The importance weights", "ignore:The episodes are cut")
+@pytest.mark.parametrize("right", [0.55, 0.75, 0.9])
+def test_importance_sampling_covers(right):
+    target, covered, finite = np.tile([1 - right, right], (6, 1)), 0, 0
+    for seed in range(30):
+        log = CHAIN.sample(1500, episode_length=12, start=2, random_state=seed)
+        result = policy_value(tabular(discount=0.8), log, target, "importance_sampling")
+        covered += result.low < exact(target, 0.8)[2] < result.high
+        finite += np.isfinite(result.high - result.low)
+    assert covered >= 28
+    assert right > 0.6 or finite >= 27
 
 
 def test_shuffled_episodes_warn():

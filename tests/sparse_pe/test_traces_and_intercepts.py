@@ -21,6 +21,8 @@ LOG = MDP.sample(300, LOGGING, episode_length=7)
 PROCESS = MDP.reward_process(TARGET, RNG.uniform(1, 2, 8))
 SELECTORS = [MP(3), OMP(2), LARS(2), Lasso(0.5), DantzigLSTD(0.5), ProjectedResidualLasso(0.5)]
 forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+# These atoms are random, so their values are often out of range.
+pytestmark = pytest.mark.filterwarnings("ignore:The fitted values")
 
 
 def literal(log, atoms, decay, *, policy=None, action_values=False):
@@ -46,7 +48,7 @@ def literal(log, atoms, decay, *, policy=None, action_values=False):
 @pytest.mark.parametrize("decay", [0, 0.7])
 def test_traces_follow_their_recursion(form, action_values, policy, decay):
     estimator = ValueEstimator(
-        form(ATOMS), discount=0.9, trace_decay=decay, action_values=action_values
+        form(ATOMS), discount=0.9, trace_decay=decay, action_values=action_values, ridge=0
     )
     expected = np.linalg.solve(
         *literal(LOG, ATOMS, decay, policy=policy, action_values=action_values)
@@ -66,7 +68,7 @@ def test_lstd_1_is_monte_carlo_regression():
     age = np.arange(len(log)) - np.searchsorted(log.episodes, log.episodes)
     for data in (log, log[np.argsort(age, kind="stable")]):
         assert_allclose(
-            ValueEstimator(ATOMS, discount=0.9, trace_decay=1).fit(data).coef_, expected
+            ValueEstimator(ATOMS, discount=0.9, trace_decay=1, ridge=0).fit(data).coef_, expected
         )
 
 
@@ -253,7 +255,7 @@ def test_lspi_goes_on_where_the_lasso_stalls():
         ({"fit_intercept": "yes"}, "fit_intercept"),
         ({"standardize": 2}, "standardize"),
         ({"share_atoms": "yes"}, "share_atoms"),
-        ({"share_atoms": True, "action_values": True}, "share_atoms needs a selector or a ridge"),
+        ({"share_atoms": True, "action_values": True, "ridge": 0}, "needs a selector or a ridge"),
     ],
 )
 def test_bad_input(options, cause):

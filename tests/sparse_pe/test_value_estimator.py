@@ -60,6 +60,7 @@ def test_unvisited_states(criterion):
 
 
 @criteria
+@pytest.mark.filterwarnings("ignore:The fitted values")
 def test_state_that_is_only_arrived_at(criterion):
     with pytest.warns(LinAlgWarning, match="singular"):
         estimator = ValueEstimator(np.eye(2), discount=0.5, criterion=criterion).fit(STEPS[:1])

@@ -199,6 +199,20 @@ def test_large_rewards_that_would_be_lost_warn(paid):
         read(frame)
 
 
+def test_episodes_of_unequal_length_must_say_how_they_stop():
+    frame = pd.DataFrame({"trip": [0, 0, 0, 1, 1], "left": [3, 2, 1, 2, 1], "cost": -1.0})
+    columns = {"states": "left", "reward": "cost", "episode": "trip"}
+    with pytest.raises(ValueError, match="Did they end, or were they cut off"):
+        Transitions.from_frame(frame, **columns)
+    assert Transitions.from_frame(frame, **columns, terminated=False).truncated.sum() == 2
+    ended = Transitions.from_frame(frame, **columns, terminated=True)
+    assert_allclose(ValueEstimator(discount=0.999).fit(ended).predict([1, 2]), [-1, -1.999])
+    steps = {"states": frame.left, "rewards": frame.cost, "next_states": frame.left - 1}
+    with pytest.raises(ValueError, match="Did they end, or were they cut off"):
+        Transitions(**steps, episodes=frame.trip)
+    Transitions(**steps, episodes=frame.trip, truncated=frame.left == 1)
+
+
 def test_padding_after_an_episodes_end_warns():
     with pytest.warns(UserWarning, match="60 terminated row.*padding"):
         read(FRAME.assign(done=AGE >= 17), terminated="done")

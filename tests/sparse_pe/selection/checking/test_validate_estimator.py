@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn import linear_model as lm
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 
 from sparse_pe.linear_model import SparseRegressor
 from sparse_pe.selection import Lasso, validate_estimator
@@ -158,3 +159,16 @@ def test_a_look_alike_that_keeps_its_loss_and_penalty_apart():
 def test_other_models_are_refused(make, cause):
     with pytest.raises(ValueError, match=cause):
         validate_estimator(make(), X, Y)
+
+
+def test_steps_that_give_no_names():
+    part = make_column_transformer((FunctionTransformer(np.tanh), [0]), remainder="passthrough")
+    for steps in ([part], [FunctionTransformer(np.tanh)], [StandardScaler(), "passthrough"]):
+        assert validate_estimator(make_pipeline(*steps, lm.LassoLars(0.1)).fit(X, Y), X, Y).ok
+
+
+def test_a_target_encoder_is_named_as_the_cause():
+    part = make_column_transformer((TargetEncoder(), [0]), remainder="passthrough")
+    coded = np.column_stack([X[:, 0].round(), X[:, 1:]])
+    fitted = make_pipeline(part, lm.LassoLars(0.1)).fit(coded, Y)
+    assert "TargetEncoder cross-fits" in str(validate_estimator(fitted, coded, Y))
