@@ -25,7 +25,7 @@ STYLES = {"smoothest": "o--", "selected": "o-"}
 
 def estimate(atoms: np.ndarray, choice: str, budget: int, data) -> ValueEstimator:
     if choice == "smoothest":
-        return ValueEstimator(atoms[:, :budget], discount=DISCOUNT).fit(data)
+        return ValueEstimator(atoms[:, :budget], discount=DISCOUNT, ridge=0).fit(data)
     estimator = ValueEstimator(atoms, discount=DISCOUNT, selector=OMP(budget), scheme="indirect")
     with warnings.catch_warnings():
         # The table puts a star on the fits that had not settled.

@@ -147,12 +147,12 @@ def measure(method: str, estimator: Any, task: Task) -> Result:
 def linear_fits(task: Task, count: int) -> Iterator[Result]:
     atoms, common = smoothest(task, count), {"discount": task.discount}
     for method in ("LSTD", "Clipped LSTD"):
-        yield measure(method, ValueEstimator(atoms, **common), task)
+        yield measure(method, ValueEstimator(atoms, ridge=0, **common), task)
     for method, selector in (("LASSO-TD", Lasso(n_nonzero_coefs=count)), ("OMP", OMP(count))):
         yield measure(method, ValueEstimator(task.atoms, selector=selector, **common), task)
     # This baseline alone is tuned on the true values, which flatters it.
     smoothed = (
-        ValueEstimator(atoms, criterion="br", smoothing=weight, graph=task.graph, **common)
+        ValueEstimator(atoms, criterion="br", ridge=0, smoothing=weight, graph=task.graph, **common)
         for weight in SMOOTHINGS
     )
     yield min((measure("Laplacian BR", fit, task) for fit in smoothed), key=lambda fit: fit.error)

@@ -228,9 +228,8 @@ class ValueEstimator(BaseValueEstimator):
         check_option("fit_intercept", self.fit_intercept, (True, False))
         check_option("standardize", self.standardize, (True, False))
         check_option("share_atoms", self.share_atoms, ("auto", True, False))
-        if (self.action_values and self.share_atoms != "auto" and self.share_atoms) and (
-            self.equal_budgets or (self.selector is None and not self.ridge)
-        ):
+        must_share = self.action_values and self.share_atoms != "auto" and self.share_atoms
+        if must_share and (self.equal_budgets or (self.selector is None and not self.ridge)):
             raise ValueError("share_atoms needs a selector or a ridge, and no equal_budgets.")
         if self.trace_decay and self.criterion != "fp":
             raise ValueError(f"trace_decay needs criterion='fp'; got {self.criterion!r}.")
@@ -248,9 +247,14 @@ class ValueEstimator(BaseValueEstimator):
         return 0.0 if isinstance(self.ridge, str) else float(self.ridge)
 
     @property
-    def _shares_atoms(self) -> bool:
+    def _would_share(self) -> bool:
         wanted = self._on_landmarks if self.share_atoms == "auto" else self.share_atoms
-        return bool(self.action_values and wanted and (self.selector is not None or self.ridge_))
+        return bool(self.action_values and wanted)
+
+    @property
+    def _shares_atoms(self) -> bool:
+        """With no penalty, shared atoms would only make the system singular."""
+        return self._would_share and (self.selector is not None or self.ridge_ > 0)
 
     @property
     def _on_landmarks(self) -> bool:
@@ -296,11 +300,8 @@ class ValueEstimator(BaseValueEstimator):
         self.ridge_, self._held_to = self._given_ridge, None
         if self.ridge != "auto" or rows.steps is None or self.selector is not None:
             return None
-        if (
-            is_tabular(rows, basis) and not self.fit_intercept
-        ):  # the log's own chain is always sound
+        if is_tabular(rows, basis) and not self.fit_intercept:  # that is the log's own chain
             return None
-        shared = self._on_landmarks if self.share_atoms == "auto" else self.share_atoms
         equations = Equations(
             self.discount,
             self.criterion,
@@ -308,7 +309,7 @@ class ValueEstimator(BaseValueEstimator):
             self.smoothing,
             self.trace_decay,
             intercept=self.fit_intercept,
-            shared=bool(self.action_values and shared),
+            shared=self._would_share,
         )
         if self._on_landmarks:
             found = fit_on_landmarks(rows, basis, equations, for_greedy=in_sequence)
