@@ -29,7 +29,9 @@ def estimate(atoms: np.ndarray, choice: str, budget: int, data) -> ValueEstimato
     estimator = ValueEstimator(atoms, discount=DISCOUNT, selector=OMP(budget), scheme="indirect")
     with warnings.catch_warnings():
         # The table puts a star on the fits that had not settled.
-        warnings.filterwarnings("ignore", "The indirect scheme", ConvergenceWarning)
+        warnings.filterwarnings(
+            "ignore", "The indirect scheme|The fitted values", ConvergenceWarning
+        )
         return estimator.fit(data)
 
 

@@ -120,8 +120,11 @@ def fit_panel(panel: Panel, scheme: str, atoms, graph, process: MarkovRewardProc
         )
         try:
             with warnings.catch_warnings():
-                # The paper stops after ten passes. A star marks the fits that had not settled.
-                warnings.filterwarnings("ignore", "The indirect scheme", ConvergenceWarning)
+                # The paper stops after ten passes, and a star marks the fits that had not settled.
+                # Those that blow up are part of its findings.
+                warnings.filterwarnings(
+                    "ignore", "The indirect scheme|The fitted values", ConvergenceWarning
+                )
                 values = estimator.fit(process).predict(np.arange(len(exact)))
         except SolverError:
             fits.append(Fit(budget))
