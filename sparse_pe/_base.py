@@ -211,7 +211,9 @@ class BaseValueEstimator(Stored, ABC):
         self.certificate_ = certify_values(
             self.certificate_, rows, values.T.ravel(), self.discount, exact_above=floor
         )
-        excess, self._complaint = ruled_out(rows, values.T.ravel(), self.discount)
+        excess, self._complaint = ruled_out(
+            rows, values.T.ravel(), self.discount, clipped=self._held_to is not None
+        )
         if excess:
             gap = max(self.certificate_.gap, excess)
             self.certificate_ = replace(self.certificate_, gap=gap, converged=False)

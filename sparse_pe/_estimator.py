@@ -1,6 +1,6 @@
 """Linear value estimation."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,17 @@ from sparse_pe.selection._base import Selector, check_selector
 from sparse_pe.selection._lasso import Lasso
 from sparse_pe.selection._problem import LinearProblem
 from sparse_pe.selection._results import Selection
+
+_FREE_RIDGES = 6  # evaluations. The ridge may then only rise, or it and the policy flip each other
+
+
+@dataclass(frozen=True)
+class _Progress:
+    """What one evaluation of policy iteration leaves to the next."""
+
+    count: int = 0
+    coef: FloatArray | None = None  #: of the design's columns, from which a `Lasso` starts
+    least_ridge: float = 0.0  #: on landmarks
 
 
 class ValueEstimator(BaseValueEstimator):
@@ -88,8 +99,9 @@ class ValueEstimator(BaseValueEstimator):
         An L2 penalty on the weights, added to the diagonal of the linear system. "auto" is 0 on a
         model or with a selector. On a log it is the least, from 0 on, at which the system is
         regular, the values lie in the range that the rewards allow, and the projected backup does
-        not expand. Atoms on landmarks always get some. Predictions are then clipped to that range
-        if a smaller ridge left it, or if the atoms are on landmarks or a grid.
+        not expand. It stops short where that much would ruin the fit, and atoms on landmarks always
+        get some. Predictions are clipped to the range if a smaller ridge left it, or if the atoms
+        are on landmarks or a grid.
     action_values : bool, default=False
         Fit the action values :math:`Q(s, a)`, with a copy of the dictionary for each action.
     equal_budgets : bool, default=False
@@ -295,7 +307,9 @@ class ValueEstimator(BaseValueEstimator):
             shared=self._shares_atoms,
         )
 
-    def _choose_ridge(self, rows: BellmanRows, basis: Matrix, in_sequence: bool) -> Ridged | None:
+    def _choose_ridge(
+        self, rows: BellmanRows, basis: Matrix, last: _Progress | None
+    ) -> Ridged | None:
         """Set `ridge_`. If a search found that one is needed, return its solution too."""
         self.ridge_, self._held_to = self._given_ridge, None
         if self.ridge != "auto" or rows.steps is None or self.selector is not None:
@@ -312,7 +326,9 @@ class ValueEstimator(BaseValueEstimator):
             shared=self._would_share,
         )
         if self._on_landmarks:
-            found = fit_on_landmarks(rows, basis, equations, for_greedy=in_sequence)
+            found = fit_on_landmarks(
+                rows, basis, equations, None if last is None else last.least_ridge
+            )
         else:
             found = search_ridge(rows, basis, equations)
         if found is None:
@@ -331,20 +347,24 @@ class ValueEstimator(BaseValueEstimator):
     def _solve(self, rows: BellmanRows, basis: Matrix) -> None:
         self._solve_from(rows, basis)
 
-    def _solve_next(self, rows: BellmanRows, basis: Matrix, last: Any) -> FloatArray | None:
-        return self._solve_from(rows, basis, last, in_sequence=True)
+    def _solve_next(self, rows: BellmanRows, basis: Matrix, last: Any) -> Any:
+        return self._solve_from(rows, basis, last or _Progress())
 
     def _solve_from(
-        self, rows: BellmanRows, basis: Matrix, last: Any = None, *, in_sequence: bool = False
-    ) -> FloatArray | None:
-        """Set the fitted attributes, and return any weights from which a selector could go on."""
+        self, rows: BellmanRows, basis: Matrix, last: _Progress | None = None
+    ) -> _Progress:
+        """Set the fitted attributes. `last` is None outside policy iteration."""
         basis, scales = self._standardized(rows, basis)
-        if (found := self._choose_ridge(rows, basis, in_sequence)) and self.scheme == "direct":
+        coef = None
+        if (found := self._choose_ridge(rows, basis, last)) and self.scheme == "direct":
             self._keep_ridged(rows, basis, scales, found)
-            return None
-        design = self._design(rows, basis)
-        start = np.zeros(design.features.shape[1]) if in_sequence and last is None else last
-        return self._run_scheme(rows, design, scales, start)
+        else:
+            design, start = self._design(rows, basis), None
+            if last is not None:
+                start = np.zeros(design.features.shape[1]) if last.coef is None else last.coef
+            coef = self._run_scheme(rows, design, scales, start)
+        count = 1 if last is None else last.count + 1
+        return _Progress(count, coef, self.ridge_ if count >= _FREE_RIDGES else 0.0)
 
     def _keep_ridged(
         self, rows: BellmanRows, basis: Matrix, scales: FloatArray, found: Ridged

@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from _common import parse_arguments
 
 DISCOUNT, N_STEPS, N_EPISODES = 0.98, 5_000, 20
+FULLY_COMPARED = ("Pendulum", "Acrobot")  # elsewhere the peer, which is slow, gets two logs
 TASKS = {  # the environment, and how to make the one that is logged
     "CartPole": ("CartPole-v1", partial(make, "CartPole-v1")),
     "Mountain car, uniform starts": ("MountainCar-v0", car_from_anywhere),
@@ -79,7 +80,8 @@ def main():
         print(title)
         logs = {seed: collect_transitions(logged(), N_STEPS, random_state=seed) for seed in seeds}
         for learn in (lspi,) if arguments.quick else (lspi, fitted_q_iteration):
-            results = [run(learn, name, log, seed) for seed, log in logs.items()]
+            chosen = seeds if learn is lspi or title in FULLY_COMPARED else seeds[:2]
+            results = [run(learn, name, logs[seed], seed) for seed in chosen]
             returns, seconds, warned = np.array(results).T
             print(
                 f"  {learn.__name__:20} mean {returns.mean():5.0f}, least {returns.min():5.0f}, "

@@ -85,11 +85,16 @@ def place_atoms(rows: BellmanRows) -> StateTable | LandmarkAtoms:
 
 
 def fit_on_landmarks(
-    rows: BellmanRows, basis: Matrix, equations: Equations, *, for_greedy: bool = False
+    rows: BellmanRows, basis: Matrix, equations: Equations, greedy_floor: float | None = None
 ) -> Ridged | None:
-    """Search for a sound ridge from the least that suits a kernel, or that held-out returns ask."""
-    start = _LEAST_RIDGE * (1 + SHARED_GAIN**2 * equations.shared) * (_GREEDY if for_greedy else 1)
-    if can_hold_out(rows):
+    """Search for a sound ridge from the least that suits a kernel, or that held-out returns ask.
+
+    Policy iteration passes a `greedy_floor`, below which the search does not start.
+    """
+    start = _LEAST_RIDGE * (1 + SHARED_GAIN**2 * equations.shared)
+    if greedy_floor is not None:
+        start = max(_GREEDY * start, greedy_floor / rows.step_weight)
+    elif can_hold_out(rows):
         shares = HeldOut.of(rows, [basis], equations.discount).sound_mix(ValueRange())
         start = float(np.exp(shares @ np.log(RIDGES)))
     return search_ridge(rows, basis, equations, start * rows.step_weight)

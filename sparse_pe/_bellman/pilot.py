@@ -116,8 +116,7 @@ class Pilot:
         Left to itself, a fixed point on so few features would undo the pilot's ridge. On policy it
         may do half of that. Off policy it need not even contract, so it is held much closer.
         """
-        going = np.average(1 - rows.termination, weights=rows.weights)
-        pull = 1.0 if rows.has_target else 1 - discount * float(going)
+        pull = 1.0 if rows.has_target else rows.stopping_rate(discount)
         values = np.maximum(basis @ self.weights.T, self.bound).T.ravel()
         rewards = (rows.rewards + pull * (rows.current @ values)) / (1 + pull)
         return replace(rows, rewards=rewards), discount / (1 + pull)

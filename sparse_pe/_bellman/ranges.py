@@ -12,6 +12,7 @@ from sparse_pe._bellman.rows import BellmanRows
 SLACK = 0.1  #: beyond this, a fit is wrong
 CLOSE = 0.05  #: within this, it needs neither a ridge nor clipping
 _GROSS = 0.5
+_FEW = 0.05  # of the values
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,16 @@ class ValueRange:
         low, high = worth.min(), worth.max()
         return cls(0.0 if low == np.inf else float(low), 0.0 if high == -np.inf else float(high))
 
+    def size(self, values: FloatArray) -> float:
+        """Return the width of the range with zero in it, or if it has none the size of `values`."""
+        width = max(self.high, 0) - min(self.low, 0)
+        return float(width if 0 < width < np.inf else np.abs(values).max()) or 1.0
+
     def excess(self, values: FloatArray) -> float:
-        """Return how far `values` go outside, over the size of the range, or else their own."""
+        """Return how far `values` go outside, as a share of the size."""
         if not np.isfinite(values).all():
             return np.inf
-        beyond = max(self.low - values.min(), values.max() - self.high)
-        if beyond <= 0:
-            return 0.0
-        size = max(self.high, 0) - min(self.low, 0)
-        return float(beyond / (size if 0 < size < np.inf else np.abs(values).max()))
+        return float(max(self.low - values.min(), values.max() - self.high, 0) / self.size(values))
 
     def above(self, floor: float) -> "ValueRange":
         return ValueRange(max(self.low, floor), max(self.high, floor))
@@ -55,17 +57,20 @@ def value_range(rows: BellmanRows, discount: float) -> ValueRange:
     return ValueRange.of(rows.rewards, rows.termination, discount)
 
 
-def ruled_out(rows: BellmanRows, values: FloatArray, discount: float) -> tuple[float, str]:
+def ruled_out(
+    rows: BellmanRows, values: FloatArray, discount: float, *, clipped: bool
+) -> tuple[float, str]:
     """Return how far stacked values are beyond the range, or 0, and any warning that is due.
 
     A few atoms on a model are coarse by design, and have an error bound. So that warns only of a
-    gross excess.
+    gross excess. Values that will be `clipped` are wrong only if many of them need it.
     """
     allowed, used = value_range(rows, discount), values_in_use(rows)
     # No atom covers a zero without an equation. It acts as an end, and has a warning of its own.
     if not values[used & (rows.current.T @ rows.weights == 0)].all():
         allowed = ValueRange(min(allowed.low, 0.0), max(allowed.high, 0.0))
-    if (excess := allowed.excess(values[used])) <= SLACK:
+    ends = np.quantile(values[used], [_FEW, 1 - _FEW]) if clipped else values[used]
+    if (excess := allowed.excess(ends)) <= SLACK:
         return 0.0, ""
     if rows.steps is None and excess <= _GROSS:
         return excess, ""

@@ -2,7 +2,8 @@
 
 A fit is unsound if its system is singular, if its values leave the rewards' range, or if its
 projected backup expands. Held-out error is no guide off policy: it does not see the ridge's bias,
-which builds up over the horizon. So no more ridge is taken than those three signs call for.
+which builds up over the horizon. So no more ridge is taken than those three signs call for,
+and less where that much would ruin the fit.
 """
 
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from sparse_pe.selection._results import TOLERANCE
 
 _STEP = 10**0.5
 _LEAST, _MOST = 1e-8, 1e2  # times the mean of the Gram matrix's diagonal
+_AS_GOOD, _RUINED = 1.1, 1.25  # times the least Bellman error
 _KRYLOV_STEPS = 30
 _SETTLED_MODE = 1e-2  # the relative residual at which a Ritz value counts as an eigenvalue
 
@@ -33,14 +35,21 @@ class Ridged:
     weights: FloatArray
     certificate: Certificate
     excess: float  #: the furthest that a value lies beyond the range
-    typical_excess: float  #: the mean distance beyond it
+    error: (
+        float  #: the Bellman error of the clipped values over the horizon, as a share of the range
+    )
+    expands: bool
     is_held: bool = False  #: whether a smaller ridge left the range, so that values are clipped
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.expands and self.excess <= (SLACK if self.ridge else CLOSE)
 
 
 def search_ridge(
     rows: BellmanRows, basis: Matrix, equations: Equations, start: float = 0.0
 ) -> Ridged | None:
-    """Raise the ridge from `start`. If none is sound, take the one that least leaves the range.
+    """Raise the ridge from `start`. A positive one is for atoms whose level no ridge moves.
 
     An intercept is each action's last weight. None says that every ridge leaves a singular system.
     """
@@ -55,48 +64,65 @@ def search_ridge(
         basis, kept = with_constant(basis), np.append(kept, True)
         penalised = np.append(penalised, 0.0)
     shape = ridge_matrix(rows.n_blocks, penalised, shared=equations.shared)
-    if (found := _climb(rows, basis, equations, shape, start)) is None:
+    if not (tried := _climb(rows, basis, equations, shape, start)):
         return None
+    found = tried[-1] if start and tried[-1].is_sound else _least_harmful(tried)
     weights = np.zeros((rows.n_blocks, len(kept)))
     weights[:, kept] = found.weights
-    return replace(found, weights=weights)
+    return replace(found, weights=weights, is_held=any(each.excess > CLOSE for each in tried))
 
 
 def _climb(
     rows: BellmanRows, basis: Matrix, equations: Equations, shape: Matrix, start: float
-) -> Ridged | None:
+) -> list[Ridged]:
+    """Return the solutions at rising ridges, up to the first that is sound."""
     moments, discount = equations.moments(rows, basis), equations.discount
     allowed, in_use = value_range(rows, discount), values_in_use(rows)
     size = float(moments.gram.diagonal()[shape.diagonal() > 0].mean())
-    tried: list[Ridged] = []
 
-    def is_sound(ridge: float) -> bool:
+    def solution(ridge: float) -> Ridged | None:
         if (solve := moments.factorize(ridge * shape)) is None:
-            return False
-        coef = solve(moments.b)
-        weights = coef.reshape(rows.n_blocks, -1)
-        values = (basis @ weights.T).T.ravel()[in_use]
-        excess, typical = allowed.excess(values), np.abs(values - allowed.clip(values)).mean()
-        certificate = _certificate(moments, ridge * shape, coef)
-        tried.append(Ridged(ridge, weights, certificate, excess, float(typical)))
-        if excess > (SLACK if ridge else CLOSE):
-            return False
-        return equations.criterion != "fp" or not _expands(solve, moments.gram + ridge * shape)
+            return None
+        weights = solve(moments.b).reshape(rows.n_blocks, -1)
+        values = (basis @ weights.T).T.ravel()
+        return Ridged(
+            ridge,
+            weights,
+            _certificate(moments, ridge * shape, weights.ravel()),
+            allowed.excess(values[in_use]),
+            _bellman_error(rows, allowed.clip(values), discount) / allowed.size(values),
+            equations.criterion == "fp" and _expands(solve, moments.gram + ridge * shape),
+        )
 
+    tried: list[Ridged] = []
     ridge, below = start, 0.0
-    while not is_sound(ridge):
-        # Whole decades find the place, and one half step back refines it.
-        ridge, below = _STEP**2 * ridge or _LEAST * size, ridge
-        if ridge > max(_MOST * size, start):
-            if not tried:
-                return None
-            best = min(tried, key=lambda each: each.typical_excess)
-            break
-    else:
-        best = tried[-1]
-        if below and is_sound(ridge / _STEP):
-            best = tried[-1]
-    return replace(best, is_held=any(each.excess > CLOSE for each in tried))
+    while ridge <= max(_MOST * size, start):
+        if (found := solution(ridge)) and found.is_sound:
+            # Whole decades find the place, and one half step back refines it.
+            between = solution(ridge / _STEP) if below else None
+            return [*tried, between if between and between.is_sound else found]
+        tried += [found] if found else []
+        ridge, below = _STEP**2 * ridge or max(_LEAST * size, np.finfo(float).tiny), ridge
+    return tried
+
+
+def _least_harmful(tried: list[Ridged]) -> Ridged:
+    """Return the sound solution, unless clipping a less shrunken one fits the log far better.
+
+    Coarse atoms overshoot however long the log is, and only a ridge that ruins the fit stops that.
+    """
+    rivals = [each for each in tried if each.excess > CLOSE or each.is_sound] or tried
+    least = min(each.error for each in rivals)
+    if tried[-1].is_sound and tried[-1].error <= max(_RUINED * least, SLACK):
+        return tried[-1]
+    return [each for each in rivals if each.error <= _AS_GOOD * least][-1]
+
+
+def _bellman_error(rows: BellmanRows, values: FloatArray, discount: float) -> float:
+    """Return what the one-step errors add up to over the horizon: their mean, and their noise."""
+    errors, rate = rows.residuals(values, discount), rows.stopping_rate(discount)
+    mean, square = np.average([errors, errors**2], axis=1, weights=rows.weights)
+    return float(np.sqrt(rate * square + mean**2) / max(rate, np.finfo(float).eps))
 
 
 def _certificate(moments: Moments, penalty: Matrix, coef: FloatArray) -> Certificate:

@@ -57,6 +57,10 @@ class BellmanRows:
         count = len(self.weights) if self.counts is None else self.counts.sum()
         return float(self.weights.sum() / count)
 
+    def stopping_rate(self, discount: float) -> float:
+        """Return the share of the horizon that a step uses up, by the discount or by ending."""
+        return 1 - discount * float(np.average(1 - self.termination, weights=self.weights))
+
     def merger(self) -> Matrix:
         """Return the matrix that gives every block the same values at the points."""
         return sparse.vstack([sparse.eye_array(len(self.points))] * self.n_blocks)

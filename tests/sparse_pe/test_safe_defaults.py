@@ -7,9 +7,17 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from sparse_pe import LSPI, MarkovRewardProcess, Transitions, ValueEstimator, domains
+from sparse_pe import (
+    LSPI,
+    MarkovRewardProcess,
+    Transitions,
+    ValueEstimator,
+    collect_transitions,
+    domains,
+    roll_out,
+)
 from sparse_pe.dictionaries import GaussianGrid, TileCoding
 from sparse_pe.selection import OMP, Lasso
 
@@ -91,6 +99,14 @@ def test_a_sound_fit_gets_no_ridge(options):
     plain = clone(fit).set_params(ridge=0).fit(log)
     assert fit.ridge_ == 0
     assert_array_equal(fit.predict(100 * log.states), plain.predict(100 * log.states))
+
+
+def test_coarse_atoms_are_clipped_and_not_shrunk_until_they_fit_the_range():
+    quadratics = make_pipeline(StandardScaler(), PolynomialFeatures(2))
+    log = collect_transitions("CartPole-v1", 5000)
+    lspi = LSPI(ValueEstimator(quadratics, discount=0.95)).fit(log)
+    assert roll_out("CartPole-v1", lspi, 2).mean() > 100
+    assert lspi.estimator_.predict(log.states).min() == 0
 
 
 def test_a_selector_gets_no_ridge():
