@@ -1,13 +1,17 @@
 """The fitted function."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from posfn._base.linalg import row_blocks, squared_norms
 from posfn._base.typing import FloatArray
+from posfn._base.validation import check_box
 from posfn._columns.columns import Columns
 from posfn._kernels.basis import Features
+from posfn._kernels.landmarks import KernelFeatures
 from posfn._stored import Part
 
 
@@ -28,6 +32,9 @@ class SoSFunction(Part):
     costs one kernel value a landmark, whatever the size of the training set. Estimators
     and `SoSProgram` build it; it is not meant to be constructed directly.
 
+    A program with an `order` :math:`d` has :math:`I_d \otimes \phi` in place of :math:`\phi`.
+    Every answer then has two axes of length :math:`d` after that of the rows.
+
     Attributes
     ----------
     factor : ndarray of shape (n_basis, rank)
@@ -47,6 +54,7 @@ class SoSFunction(Part):
     """
 
     _columns: Columns | None = None  # the first release's pickles have none, and take numbers
+    _order: int | None = None
 
     def __init__(
         self,
@@ -55,7 +63,9 @@ class SoSFunction(Part):
         offset: float = 0.0,
         *,
         columns: Columns | None = None,
+        order: int | None = None,
     ) -> None:
+        self._order = order
         self._columns = columns
         self._features = features
         self.factor = factor
@@ -76,7 +86,10 @@ class SoSFunction(Part):
 
     def __call__(self, X: ArrayLike) -> FloatArray:
         """Return :math:`f(x)` for each row of X, of shape (n_samples,)."""
-        return self._at(check_points(X, self._features, self._columns))
+        points = check_points(X, self._features, self._columns)
+        if self._order is None:
+            return self._at(points)
+        return self._in_blocks(points, 0, lambda x: self._paired(*[self._features(x)] * 2))
 
     def _at(self, points: FloatArray) -> FloatArray:
         values = np.empty(len(points))
@@ -93,9 +106,65 @@ class SoSFunction(Part):
         `NotImplementedError`.
         """
         points = check_points(X, self._features, self._columns)
-        gradient = np.empty_like(points)
-        for rows in row_blocks(len(points), self._features.size * points.shape[1]):
-            pulled = self._features(points[rows]) @ self.factor @ self.factor.T
-            slopes = self._features.derivatives(points[rows])
-            gradient[rows] = 2 * np.einsum("ndr,nr->nd", slopes, pulled)
-        return gradient
+        features = self._features
+        return self._in_blocks(
+            points, 1, lambda x: 2 * self._paired(features.derivatives(x), features(x)[:, None])
+        )
+
+    def hessian(self, X: ArrayLike) -> FloatArray:
+        r"""Return :math:`\nabla^2 f(x)` for each row of X, of shape (n_samples, p, p).
+
+        It is exact for RBF, Matérn (:math:`\nu = 1.5` or :math:`\nu > 2`), constant and
+        dot-product kernels, and for their sums, products and powers. Other kernels, the table
+        kernel and shapes raise `NotImplementedError`.
+        """
+        features = self._kernel_features("hessian")
+
+        def hessians(x: FloatArray) -> FloatArray:
+            slopes = features.derivatives(x)
+            bends = self._paired(features.second_derivatives(x), features(x)[:, None, None])
+            return 2 * (bends + self._paired(slopes[:, :, None], slopes[:, None]))
+
+        return self._in_blocks(check_points(X, features, self._columns), 2, hessians)
+
+    def integral(self, box: ArrayLike) -> float | FloatArray:
+        r"""Return :math:`\int f` over a box, which has one (low, high) for each column.
+
+        It is exact for Gaussian kernels: RBF, and its multiples, products and powers. Others
+        raise `NotImplementedError`. A side may be infinite if there is no intercept.
+        """
+        moments = self._kernel_features("integral").integrals(box)
+        parts = self._parts
+        total = np.einsum("irk,jrk->ij", moments @ parts, parts)
+        floor = self.offset and self.offset * np.prod(
+            np.diff(check_box("box", box, self.landmarks.shape[1]))
+        )
+        return float(floor + max(total[0, 0], 0)) if self._order is None else (total + total.T) / 2
+
+    def _kernel_features(self, method: str) -> KernelFeatures:
+        if not isinstance(self._features, KernelFeatures):
+            raise NotImplementedError(
+                f"{method} needs a scikit-learn kernel, and this function has a learned table "
+                "kernel or a shape. Fit with kernel='rbf', or a kernel object, and no shape."
+            )
+        return self._features
+
+    @property
+    def _parts(self) -> FloatArray:
+        """The rows of V that belong to each row of a matrix value."""
+        return self.factor.reshape(self._order or 1, self._features.size, self.factor.shape[1])
+
+    def _paired(self, left: FloatArray, right: FloatArray) -> FloatArray:
+        """Return left' Q right along the last axis. For matrix values, its symmetric part."""
+        # The fewer rows go through Q, and then each of the others costs one inner product.
+        pulled = np.tensordot(np.tensordot(right, self._parts, (-1, 1)), self._parts, (-1, 2))
+        forms = np.einsum("...r,...ijr->...ij", left, pulled)
+        if self._order is None:
+            return forms[..., 0, 0]
+        return np.moveaxis(forms + forms.mT, (-2, -1), (1, 2)) / 2
+
+    def _in_blocks(
+        self, points: FloatArray, n_axes: int, evaluate: Callable[[FloatArray], FloatArray]
+    ) -> FloatArray:
+        width = len(self.factor) * points.shape[1] ** n_axes
+        return np.concatenate([evaluate(points[rows]) for rows in row_blocks(len(points), width)])

@@ -97,3 +97,16 @@ def check_sample_weight(weights: Any, length: int) -> FloatArray:
     checked = check_weights("sample_weight", weights, length)
     check_squarable("sample_weight", checked)
     return np.where(checked < 1e-200, 0.0, checked)
+
+
+def check_box(name: str, box: Any, n_features: int) -> FloatArray:
+    """Return rows (low, high), with None as an infinite side."""
+    wanted = f"{name} must hold one (low, high) pair for each of the {n_features} columns"
+    try:
+        pairs = np.atleast_2d(np.array([(None, None)] * n_features if box is None else box, object))
+        sides = np.where(np.equal(pairs, None), [-np.inf, np.inf], pairs).astype(float)  # type: ignore[call-overload]
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{wanted}; got {box!r}.") from error
+    if pairs.shape != (n_features, 2) or not np.all(sides[:, 0] <= sides[:, 1]):
+        raise ValueError(f"{wanted}, with low below high; got {box!r}.")
+    return sides

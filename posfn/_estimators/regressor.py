@@ -77,7 +77,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         - "binomial": :math:`-y \log f - (1 - y) \log(1 - f)`, for proportions. Pass the numbers
           of trials as `sample_weight`. It keeps f within [0, 1], as `upper_bound=1` does.
         - A callable `loss(y, f)` that returns a convex CVXPY expression with one entry for each
-          row. CVXPY solves it, with fewer features.
+          row.
 
         Targets may be negative, except under "poisson" and "binomial".
     delta : float or "auto", default="auto"
@@ -117,7 +117,8 @@ class SoSRegressor(RegressorMixin, TableEstimator):
 
         - "auto": with `cone="full"`, "factored" if the trace is penalised (by `penalty` or
           `trace_penalty`) and "newton" otherwise. With a smaller cone, non-negative least
-          squares where that is exact and SCS otherwise. With a callable loss, Clarabel.
+          squares where that is exact. Otherwise, and with a callable loss, an interior-point
+          method, or Clarabel if the loss needs an exponential or power cone.
         - "factored": works on a thin factor of :math:`Q`. It needs `cone="full"`, and no shape.
         - "newton": Newton's method. It needs `cone="full"` and a built-in loss. With a shape it
           is an interior-point method, which "auto" then uses too.
@@ -307,7 +308,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         squared = Regression(
             sample.y, sample.y - bound, sample.weights, bound, self.trace_penalty, self.match_total
         )
-        task, plan = plan_regression(self.loss, self.delta, squared, sample)
+        task, plan = plan_regression(self.loss, self.delta, squared, sample, settings.solver)
         tuning_task = task
         if self.loss == "squared":  # the other losses refuse or fence a target far below the bound
             tuning_task, plan = plan_regression(self.loss, self.delta, squared.tamed(), sample)

@@ -22,11 +22,12 @@ from posfn._heads.task import Plan, Sample, TablePlan
 from posfn._kernels.landmarks import Budget
 
 LOSSES = ("squared", "poisson", "huber", "absolute", "binomial")
+_FEW_ROWS, _MANY_ROWS = 100, 3_000
 _HUBER_THRESHOLD = 1.35  # noise deviations: 95% efficient on normal noise
 
 
 def plan_regression(
-    loss: Any, delta: float | str, squared: Regression, sample: Sample
+    loss: Any, delta: float | str, squared: Regression, sample: Sample, solver: str = "auto"
 ) -> tuple[Regression | Fenced, Plan]:
     """Return the task that has `loss` on the data of `squared`, and its plan."""
     rows, fields = sample.rows, vars(squared)
@@ -48,10 +49,14 @@ def plan_regression(
     if callable(loss):
         custom = CustomRegression(**fields, function=loss)
         custom.loss(rows).check()
-        # Every fold is a conic solve, so the model is kept small. It has no largest target,
-        # since the handicap on a runaway fit needs a loss that is zero at a perfect one.
-        table = TablePlan(squared.targets, n_features=12)
-        return custom, Plan(scales, n_folds=3, budget=Budget(least=12, most=25), table=table)
+        # It has no largest target: the handicap on a runaway fit needs a loss that can be zero.
+        plan = Plan(scales, n_folds=3, table=TablePlan(squared.targets))
+        if solver == "auto" and custom.loss(rows[:_FEW_ROWS]).has_symmetric_cones():
+            # A step's system has an unknown for each row, or else for each entry of Q.
+            most = 200 if len(rows) <= _MANY_ROWS else max(int((2e7 / len(rows)) ** 0.5), 25)
+            return custom, replace(plan, budget=Budget(least=min(60, most), most=most))
+        table = TablePlan(squared.targets, n_features=12)  # CVXPY writes out rows times Q
+        return custom, replace(plan, budget=Budget(least=12, most=25), table=table)
     largest = float(np.abs(squared.targets[rows]).max())
     plan = Plan(scales, largest_target=largest, table=TablePlan(squared.targets))
     if loss == "squared":

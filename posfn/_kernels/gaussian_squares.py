@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import PPoly
+from scipy.linalg import khatri_rao, qr
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
@@ -14,6 +15,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._stored import Part
 
 _REACH, _CELLS_PER_SCALE = 7, 8  # a bump is negligible beyond this many length scales
+_FULL_REACH = 10  # and beyond this many, even times the largest weight that a feature gives it
 # Within a cell this rule is exact to round-off, and far cheaper than the closed form of each pair.
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(5)
 
@@ -57,6 +59,29 @@ class Bumps(Part):
             return pairs
         singles = scale * _unit_bump_integral(start, stop)[:, None]
         return np.block([[pairs, singles], [singles.T, np.array([[high - low]])]])
+
+    def integral_root(self, box: FloatArray) -> FloatArray:
+        """Return R with R'R = `integrals`. It keeps digits that sums of bumps would cancel."""
+        root = np.ones((1, len(self.centres) + self.constant))
+        for axis, (low, high) in enumerate(box):
+            edges = self.edges(axis, low, high, _FULL_REACH)
+            nodes, weights = (part.reshape(-1, 1) for part in _rule(edges[:-1], edges[1:]))
+            _, sizes, rows = np.linalg.svd(self.take([axis])(nodes) * np.sqrt(weights), False)
+            rows, product = (sizes[:, None] * rows)[sizes > 1e-15 * sizes.max(initial=0)], root[:0]
+            for some in row_blocks(len(rows), root.size // 16):
+                product = qr(np.vstack([product, khatri_rao(rows[some], root)]), mode="raw")[1]
+            root = product
+        return root
+
+    def edges(self, axis: int, low: float, high: float, reach: int = _REACH) -> FloatArray:
+        """Return cells that are narrow wherever a bump is not negligible."""
+        centres, scale = self.centres[:, axis], self.scales[axis]
+        low = low if np.isfinite(low) else min(centres.min(), high) - reach * scale
+        high = high if np.isfinite(high) else max(centres.max(), low) + reach * scale
+        step, origin = min(scale, high - low) / _CELLS_PER_SCALE, np.median(centres)
+        offsets = np.arange(-reach * _CELLS_PER_SCALE, reach * _CELLS_PER_SCALE + 1)
+        edges = origin + step * (np.round((centres - origin) / step)[:, None] + offsets)
+        return np.unique(np.clip(np.append(edges, [low, high]), low, high))
 
 
 def _unit_bump_integral(start: FloatArray, stop: FloatArray) -> FloatArray:
@@ -168,12 +193,4 @@ class GaussianSquares(Part):
         return draws
 
     def _edges(self, axis: int) -> FloatArray:
-        """Return cells that are narrow wherever a bump is not negligible."""
-        (low, high), centres = self.support[axis], self.bumps.centres[:, axis]
-        scale = self.bumps.scales[axis]
-        low = low if np.isfinite(low) else centres.min() - _REACH * scale
-        high = high if np.isfinite(high) else centres.max() + _REACH * scale
-        step, origin = min(scale, high - low) / _CELLS_PER_SCALE, np.median(centres)
-        offsets = np.arange(-_REACH * _CELLS_PER_SCALE, _REACH * _CELLS_PER_SCALE + 1)
-        edges = origin + step * (np.round((centres - origin) / step)[:, None] + offsets)
-        return np.unique(np.clip(np.append(edges, [low, high]), low, high))
+        return self.bumps.edges(axis, *self.support[axis])

@@ -1,4 +1,4 @@
-"""What scikit-learn's kernels do not say about themselves: definiteness and gradients in x.
+"""What scikit-learn's kernels do not say about themselves: definiteness, and calculus in x.
 
 Kernels are matched by exact type, since a subclass may compute anything: `Matern` is an `RBF`.
 """
@@ -134,15 +134,82 @@ def _power_gradient(base: FloatArray, gradient: FloatArray, exponent: float) -> 
     return exponent * base**exponent * log_gradient
 
 
+def kernel_hessian(kernel: Kernel, X: FloatArray, Z: FloatArray) -> FloatArray:
+    """Return the Hessian of k(x, z) in x, with shape (len(X), len(Z), n_features, n_features)."""
+    kind = type(kernel)
+    if kind is Sum:
+        return kernel_hessian(kernel.k1, X, Z) + kernel_hessian(kernel.k2, X, Z)
+    if kind is Product:
+        pairs = (kernel.k1, kernel.k2), (kernel.k2, kernel.k1)
+        first, second = (kernel_hessian(a, X, Z) * b(X, Z)[..., None, None] for a, b in pairs)
+        across = _outer(*(kernel_gradient(part, X, Z) for part in pairs[0]))
+        return first + second + across + across.mT
+    if kind is Exponentiation:
+        bends, power = kernel_hessian(kernel.kernel, X, Z), kernel.exponent
+        base, slopes = kernel.kernel(X, Z)[..., None], kernel_gradient(kernel.kernel, X, Z)
+        # The power's second derivative, shared between the two slopes so that neither overflows.
+        if power >= 2:
+            across = power * _outer(_power_gradient(base, slopes, power - 1), slopes)
+        else:
+            half = _power_gradient(base, slopes, power / 2)
+            across = 4 * (power - 1) / power * _outer(half, half)
+        return _power_gradient(base[..., None], bends, power) + across
+    if kind in (ConstantKernel, DotProduct):
+        return np.zeros((len(X), *Z.shape, Z.shape[1]))
+    if kind is RBF or (kind is Matern and (kernel.nu == 1.5 or kernel.nu > 2)):
+        return _matern_hessian(X, Z, kernel.length_scale, getattr(kernel, "nu", np.inf))
+    raise NotImplementedError(
+        f"No Hessian in x is available for the kernel {kernel}. Use RBF, Matern with nu = 1.5 or "
+        "nu > 2, DotProduct, ConstantKernel, or their sums, products and powers."
+    )
+
+
+def gaussian_form(kernel: Kernel) -> tuple[float, FloatArray]:
+    """Return h and p such that k(x, z) = h exp(-sum p (x - z)² / 2)."""
+    kind = type(kernel)
+    if kind is RBF or (kind is Matern and np.isinf(kernel.nu)):
+        return 1.0, np.asarray(kernel.length_scale, dtype=np.float64).ravel() ** -2
+    if kind is ConstantKernel:
+        return kernel.constant_value, np.zeros(1)
+    if kind is Product:
+        (h1, p1), (h2, p2) = gaussian_form(kernel.k1), gaussian_form(kernel.k2)
+        return h1 * h2, p1 + p2
+    if kind is Exponentiation:
+        height, precisions = gaussian_form(kernel.kernel)
+        return height**kernel.exponent, precisions * kernel.exponent
+    raise NotImplementedError(
+        "Integrals are exact only for Gaussian kernels: RBF, and its multiples, products and "
+        f"powers; got {kernel}. For another kernel, add up values at the nodes of a quadrature."
+    )
+
+
+def _outer(left: FloatArray, right: FloatArray) -> FloatArray:
+    return left[..., None] * right[..., None, :]
+
+
+def _offsets(X: FloatArray, Z: FloatArray, length_scale: ArrayLike) -> tuple[FloatArray, ...]:
+    """Return the gradient of r² / 2 in x, the distance r, and each column's scale."""
+    scale = np.broadcast_to(np.asarray(length_scale, dtype=np.float64).ravel(), X.shape[1:])
+    offsets = (X[:, None, :] - Z) / scale
+    return offsets / scale, np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets)), scale
+
+
 def _matern_gradient(
     X: FloatArray, Z: FloatArray, length_scale: ArrayLike, nu: float
 ) -> FloatArray:
-    scale = np.asarray(length_scale, dtype=np.float64).ravel()
-    offsets = (X[:, None, :] - Z) / scale
-    distances = np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
-    offsets *= -_matern_decay(distances, nu)[..., None]
-    offsets /= scale
-    return offsets
+    offsets, distances, _ = _offsets(X, Z, length_scale)
+    return offsets * -_matern_decay(distances, nu)[..., None]
+
+
+def _matern_hessian(X: FloatArray, Z: FloatArray, length_scale: ArrayLike, nu: float) -> FloatArray:
+    offsets, r, scale = _offsets(X, Z, length_scale)
+    decay = _matern_decay(r, nu)
+    if nu == 1.5:  # at r = 0 the offsets vanish faster than this grows
+        bend = np.sqrt(3) * decay / np.where(r > 0, r, 1)
+    else:  # the decay is a Matern profile one order down, so it has a decay too
+        ratio = 1 / (1 - 1 / nu)
+        bend = ratio**2 * _matern_decay(r * np.sqrt(ratio), nu - 1)
+    return _outer(bend[..., None] * offsets, offsets) - decay[..., None, None] * np.diag(scale**-2)
 
 
 def _matern_decay(r: FloatArray, nu: float) -> FloatArray:

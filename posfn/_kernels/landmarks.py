@@ -3,20 +3,24 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from numpy.typing import ArrayLike
+from scipy.linalg import block_diag, solve_triangular
 from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base import limits
 from posfn._base.linalg import row_blocks, squared_norms
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
+from posfn._base.validation import check_box
 from posfn._kernels.basis import blank_features
-from posfn._kernels.kernels import kernel_gradient
+from posfn._kernels.gaussian_squares import Bumps
+from posfn._kernels.kernels import gaussian_form, kernel_gradient, kernel_hessian
 from posfn._stored import Part
 
 _POOL_ROWS = 3_000  # landmarks come from a sample of this size
 _FEW_ROWS, _LEAST_ON_FEW_ROWS = 400, 220  # there, landmarks are cheap
 _CANDIDATES = 8
+_MILD_WEIGHT = 300.0  # of a bump in a feature; it leaves an integral ten digits
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,29 @@ class KernelFeatures(Part):
         slopes = kernel_gradient(self.kernel, X, self.landmarks).transpose(0, 2, 1)
         derivatives[:, :, : len(self.landmarks)] = slopes @ self.whitening
         return derivatives
+
+    def second_derivatives(self, X: FloatArray) -> FloatArray:
+        """Return the Hessians of phi, of shape (rows, inputs, inputs, features)."""
+        bends = np.moveaxis(kernel_hessian(self.kernel, X, self.landmarks), 1, -1) @ self.whitening
+        return np.pad(bends, [(0, 0)] * 3 + [(0, int(self.intercept))])
+
+    def integrals(self, box: ArrayLike) -> FloatArray:
+        """Return the integral of phi phi' over a box."""
+        height, precisions = gaussian_form(self.kernel)
+        if not precisions.all():
+            raise NotImplementedError(f"Integrals need finite length scales; got {self.kernel}.")
+        box = check_box("box", box, self.landmarks.shape[1])
+        if self.intercept and np.isinf(box).any():
+            raise ValueError("box must be finite under fit_intercept=True: 1 has no integral.")
+        if np.any(box[:, 0] == box[:, 1]):
+            return np.zeros((self.size, self.size))
+        bumps = Bumps(self.landmarks, np.broadcast_to(precisions**-0.5, len(box)), self.intercept)
+        weights = block_diag(height * self.whitening, np.eye(int(self.intercept)))
+        # Round-off grows with the weights' square in the closed form, but not in the root.
+        if np.abs(self.whitening).max() * np.sqrt(height) < _MILD_WEIGHT:
+            return weights.T @ bumps.integrals(box) @ weights
+        root = bumps.integral_root(box) @ weights
+        return root.T @ root
 
 
 def fit_features(

@@ -9,13 +9,15 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from posfn._base import limits
+from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError
-from posfn._solvers.certificate import Certificate, SolverError
+from posfn._solvers.certificate import Certificate, NoAnswer, SolverError, TooLarge
 from posfn._solvers.interrupts import raise_if_interrupted, run_clarabel
 
 # A solver's residuals understate the error in the answer, so ask it for more digits.
 _TOLERANCE_MARGIN = 1e-2
-_ITERATIONS = {"scs": 50_000, "osqp": 100_000, "clarabel": 200}
+_ITERATIONS = {"scs": 50_000, "osqp": 100_000, "clarabel": 200, "auto": 200}
 
 
 @cache
@@ -28,6 +30,18 @@ def check_solver(solver: object, own: tuple[str, ...] = ()) -> str:
     if isinstance(solver, str) and (solver.lower() in own or solver.lower() in _installed()):
         return solver.lower()
     raise ArgumentError(f"solver must be one of {[*own, *_installed()]}; got {solver!r}.")
+
+
+def check_model_size(solver: str, coefficients: int, order: int) -> None:
+    """Refuse a CVXPY model that would not fit in memory, before any of it is built."""
+    limit = limits.SCS_ORDER if solver in ("scs", "auto") else limits.INTERIOR_POINT_ORDER
+    if coefficients > limits.CONIC_COEFFICIENTS or order > limit:
+        raise TooLarge(
+            f"The CVXPY model is too large for memory: it needs {coefficients:,} coefficients "
+            f"(limit {limits.CONIC_COEFFICIENTS:,}) and a semidefinite block of order {order} "
+            f"(limit {limit} for solver={solver!r}). Use a smaller n_components, fewer rows, "
+            "or cone='full' with solver='auto', or 'newton' in an estimator."
+        )
 
 
 @dataclass(frozen=True)
@@ -64,13 +78,9 @@ def run_cvxpy(
     options = _options(name, tol * _TOLERANCE_MARGIN, max_iter)
     try:
         data, chain, inverse = problem.get_problem_data(name.upper(), solver_opts=dict(options))
-        if name == "clarabel":
-            raw = run_clarabel(data, options)
-        else:
-            raw = chain.solve_via_data(problem, data, solver_opts=dict(options))
+        raw = _run(name, problem, data, chain, options)
     except cp.SolverError as error:
         raise SolverError(f"solver {name!r} failed on this problem: {error}") from error
-    raise_if_interrupted(name, raw)
     # `unpack_results` would warn of what the certificate reports, and a filter against that
     # would be shared with every other thread.
     solution = chain.invert(raw, inverse)
@@ -78,7 +88,7 @@ def run_cvxpy(
         raise SolverError(f"solver {name!r} failed on this problem. Try another solver.")
     problem.unpack(solution)
     values = [variable.value for variable in problem.variables()]
-    if any(value is None or not np.all(np.isfinite(value)) for value in values):
+    if any(value is None or not np.isfinite(_largest(value)) for value in values):
         raise SolverError(f"solver {name!r} found no solution: its status is {problem.status!r}.")
 
     if name == "scs":
@@ -97,6 +107,36 @@ def run_cvxpy(
         kind="residuals" if checked_in_full else "feasibility",
     )
     return Outcome(certificate, float(solution.opt_val), doubt)
+
+
+def _run(solver: str, problem: cp.Problem, data: Any, chain: Any, options: dict[str, Any]) -> Any:
+    if solver == "clarabel":
+        return run_clarabel(data, options)
+    raw = chain.solve_via_data(problem, data, solver_opts=dict(options))
+    raise_if_interrupted(solver, raw)
+    return raw
+
+
+def run_conic(
+    solver: str, problem: cp.Problem, data: Any, chain: Any, tol: float, max_iter: int | None
+) -> tuple[FloatArray, FloatArray, FloatArray, int]:
+    """Run SCS or Clarabel on compiled `data`. Return x, y, s and the count of iterations."""
+    raw = _run(solver, problem, data, chain, _options(solver, tol * _TOLERANCE_MARGIN, max_iter))
+    if solver == "scs":
+        code, parts, n_iter = (
+            raw["info"]["status_val"],
+            [raw[key] for key in "xys"],
+            raw["info"]["iter"],
+        )
+    else:
+        code, parts, n_iter = str(raw.status), [raw.x, raw.z, raw.s], raw.iterations
+    status = chain.solver.STATUS_MAP.get(code, "")
+    if status in cp.settings.INF_OR_UNB:
+        raise NoAnswer(status.removesuffix("_inaccurate"))
+    x, y, s = map(np.asarray, parts)
+    if not np.all(np.isfinite(np.r_[x, y, s])):
+        raise SolverError(f"solver {solver!r} failed on this problem. Try another solver.")
+    return x, y, s, n_iter
 
 
 def iteration_limit(solver: str) -> int:
@@ -118,7 +158,8 @@ def _options(solver: str, eps: float, max_iter: int | None) -> dict[str, Any]:
 
 
 def _largest(*arrays: Any) -> float:
-    return max(float(np.max(np.abs(array), initial=0.0)) for array in arrays)
+    dense = (array.data if sparse.issparse(array) else array for array in arrays)
+    return max(float(np.max(np.abs(array), initial=0.0)) for array in dense)
 
 
 def _conic_residuals(data: dict[str, Any], x: Any, y: Any, s: Any) -> tuple[float, float]:

@@ -23,6 +23,17 @@ class SolverError(RuntimeError):
     """
 
 
+class NoAnswer(SolverError):
+    """A solver proved that the program is "infeasible" or "unbounded"."""
+
+    def __str__(self) -> str:
+        return f"The program is {self.args[0]}."
+
+
+class TooLarge(ValueError):
+    """A job was refused before it allocated."""
+
+
 @dataclass(frozen=True)
 class Certificate(Part):
     """Evidence of how close an answer is to optimal, computed from the answer itself.

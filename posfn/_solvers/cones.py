@@ -6,10 +6,13 @@ from typing import Protocol
 
 import cvxpy as cp
 import numpy as np
+from scipy.linalg import lapack
 
-from posfn._base import limits
 from posfn._base.linalg import psd_factor, weighted_gram
 from posfn._base.typing import FloatArray
+from posfn._solvers.backend import check_model_size
+from posfn._solvers.interior.layout import check_block_size
+from posfn._stored import Part
 
 CONES = ("full", "diagonal", "symmetrized")
 
@@ -31,25 +34,28 @@ class ConeModel(Protocol):
         """Return a factor of the solved Q, projected on the cone, and its coefficients a."""
 
 
-class _FullModel:
+class _FullModel(Part):
+    """Its expressions have the forms that `expressions.py` recognises."""
+
     def __init__(self, order: int) -> None:
         self.variable = cp.Variable((order, order), symmetric=True, name="Q")
-        self.constraints: list[cp.Constraint] = [self.variable >> 0]
+        self.constraints: list[cp.Constraint] = [cp.PSD(self.variable)]
         # Before 1.9.3, CVXPY compiles sum_squares of a symmetric variable itself to zero.
         self.penalty = cp.sum_squares(cp.vec(self.variable, order="C"))
 
     def bilinear(self, left: FloatArray, right: FloatArray) -> cp.Expression:
-        products = (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
-        return products @ cp.vec(self.variable, order="C")
+        return cp.sum(cp.multiply(left @ self.variable, right), axis=1)
 
     def inner(self, matrix: FloatArray) -> cp.Expression:
         return cp.sum(cp.multiply(matrix, self.variable))
 
     def project(self) -> tuple[FloatArray, None]:
-        return psd_factor(np.asarray(self.variable.value)), None
+        Q = np.asarray(self.variable.value)
+        factor, is_singular = lapack.dpotrf(Q, lower=True)
+        return psd_factor(Q) if is_singular else factor, None
 
 
-class _AtomModel:
+class _AtomModel(Part):
     def __init__(self, cone: "Cone") -> None:
         assert cone.atoms is not None
         self._cone, self._atoms = cone, cone.atoms
@@ -85,7 +91,7 @@ def _range_basis(atoms: FloatArray) -> FloatArray:
 
 
 @dataclass(frozen=True)
-class Cone:
+class Cone(Part):
     """Where Q lives.
 
     "full" is every Q >= 0. The other two have Q = sum_j a_j phi_j phi_j' over the rows of
@@ -115,7 +121,10 @@ class Cone:
         return _FullModel(order) if self.name == "full" else _AtomModel(self)
 
     def check_size(self, solver: str, *, n_rows: int, order: int) -> None:
-        """Refuse a CVXPY model that would not fit in memory, before any of it is built."""
+        """Refuse a model that would not fit in memory, before any of it is built."""
+        if self.atoms is None and solver == "auto":
+            check_block_size(n_rows, order * (order + 1) // 2)
+            return
         if self.atoms is None:
             coefficients = n_rows * order**2
         elif self.name == "symmetrized":
@@ -124,11 +133,4 @@ class Cone:
         else:
             order = 0 if self.is_orthant else order
             coefficients = (n_rows + len(self.atoms) + order**2) * len(self.atoms)
-        limit = limits.SCS_ORDER if solver == "scs" else limits.INTERIOR_POINT_ORDER
-        if coefficients > limits.CONIC_COEFFICIENTS or order > limit:
-            raise ValueError(
-                f"The CVXPY model is too large for memory: it needs {coefficients:,} coefficients "
-                f"(limit {limits.CONIC_COEFFICIENTS:,}) and a semidefinite block of order {order} "
-                f"(limit {limit} for solver={solver!r}). Use a smaller n_components, fewer rows, "
-                "or an estimator with cone='full' and solver='newton'."
-            )
+        check_model_size(solver, coefficients, order)

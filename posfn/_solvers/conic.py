@@ -1,4 +1,4 @@
-"""Any CVXPY solver, and a check of its answer that does not rest on CVXPY."""
+"""Any solver of the CVXPY model, and a check of its answer that does not rest on CVXPY."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _BEARABLE = 1e3  # times the median weight; on the same problems, 1e4 and 1e5 re
 
 
 class Conic(Solver):
-    """Any solver that CVXPY knows."""
+    """Any solver that CVXPY knows, or "auto" for the interior-point method where it applies."""
 
     cones = CONES
     has_size_limit = True

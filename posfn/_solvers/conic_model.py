@@ -10,6 +10,7 @@ from posfn._base.typing import FloatArray
 from posfn._solvers.backend import run_cvxpy
 from posfn._solvers.cones import Cone
 from posfn._solvers.problem import SoSProblem, SoSSolution
+from posfn._solvers.programs import solve_program
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,11 @@ def solve_model(
         reached = sum(block.inner(T / size) for block, T in zip(blocks, matrices, strict=True))
         constraints.append(reached == total / (size * q_unit))
     program = cp.Problem(cp.Minimize(objective), constraints)
-    outcome = run_cvxpy(program, solver, tol=tol, max_iter=max_iter)
+    if solver == "auto":
+        models = [block.variable for block in blocks if cone.atoms is not None]
+        outcome = solve_program(program, solver, models, tol=tol, max_iter=max_iter)
+    else:
+        outcome = run_cvxpy(program, solver, tol=tol, max_iter=max_iter)
 
     projected = [block.project() for block in blocks]
     factors = [V * np.sqrt(q_unit) for V, _ in projected]

@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from posfn._base.typing import FloatArray
+from posfn._solvers.compiled import Compiled
 from posfn._solvers.losses import Loss
 
 
@@ -47,6 +48,11 @@ class CustomLoss(Loss):
             raise ValueError(
                 "sample_weight needs a loss(y, f) with one entry a row, not their sum."
             )
+
+    def has_symmetric_cones(self) -> bool:
+        """Tell whether the interior-point method takes it, as it does no exponential cone."""
+        objective = cp.Minimize(self.expression(cp.Variable(len(self.targets))))
+        return Compiled(cp.Problem(objective), "interior", ()).cones.are_symmetric
 
     def terms(self, z: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):

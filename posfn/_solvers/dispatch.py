@@ -27,9 +27,7 @@ def choose_solver(solver: object, problem: SoSProblem, cone: Cone) -> Solver:
     """Return the solver that the user named, or under "auto" the quickest that applies."""
     name = check_sos_solver(solver, cone.name)
     if name == "auto":
-        # A user's own loss is often a power or exponential cone, where SCS is slow to finish.
-        conic = "scs" if problem.loss.has_conjugate else "clarabel"
-        return _quickest(problem, cone) or Conic(conic)
+        return _quickest(problem, cone) or Conic("auto")
     chosen = _OWN.get(name) or Conic(name)
     if need := chosen.lacks(problem, cone):
         raise ValueError(f"solver={name!r} needs {need}. Use solver='auto'.")
@@ -41,7 +39,7 @@ def choose_for_tuning(problem: SoSProblem, cone: Cone) -> tuple[Solver, Cone]:
     for candidate in (cone, Cone()):
         if solver := _quickest(problem, candidate):
             return solver, candidate
-    return Conic("scs"), cone
+    return Conic("auto"), cone
 
 
 def _quickest(problem: SoSProblem, cone: Cone) -> Solver | None:

@@ -5,13 +5,19 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 
+from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._solvers.backend import solve_cvxpy
 from posfn._solvers.certificate import Certificate
-from posfn._solvers.interior import solve_interior
+from posfn._solvers.interior.method import MAX_ITER, iterates
+from posfn._solvers.losses import LogLoss
+from posfn._solvers.programs import solve_program
+from posfn._solvers.progress import Stall
+from posfn._solvers.spline_newton import SplinePoint
 from posfn._solvers.spline_problem import SplineProblem
 
 _OWN_SOLVERS = ("auto", "newton")
+_PATIENCE = 25  # steps in a row that fail to narrow the gap
 _AT_THE_CEILING = 1e-12  # relatively; the region's ceiling is a little under upper_bound
 
 
@@ -25,19 +31,40 @@ def solve_spline(
     constant += problem.misfit.constant
     problem = replace(problem, misfit=replace(problem.misfit, loss=loss))
     if not loss.has_conjugate:
-        w, certificate = _solve_model(problem, solver.replace("auto", "clarabel"), tol, max_iter)
+        w, certificate = _solve_model(problem, solver, tol, max_iter)
     else:
         is_own = solver in _OWN_SOLVERS
-        own = solve_interior(
-            problem, tol=tol if is_own else tol / 100, max_iter=max_iter if is_own else None
+        w, certificate, lower = _narrow_gap(
+            problem, tol if is_own else tol / 100, (is_own and max_iter) or MAX_ITER
         )
-        w, certificate = own.w, Certificate(own.upper, np.inf, False, "newton", own.n_iter)
         if not is_own:  # our dual point bounds the optimum, whatever found the answer
             w, certificate = _solve_model(problem, solver, tol, max_iter)
-        gap = problem.relative_gap(certificate.objective, own.lower)
+        gap = problem.relative_gap(certificate.objective, lower)
         certificate = replace(certificate, gap=gap, converged=gap <= tol, kind="duality_gap")
     certificate = replace(certificate, objective=certificate.objective + constant)
     return np.maximum(problem.region.points(w), 0), certificate
+
+
+def _narrow_gap(
+    problem: SplineProblem, tol: float, max_iter: int
+) -> tuple[FloatArray, Certificate, float]:
+    """Return the best point found, its objective in a certificate, and the best lower bound."""
+    region, loss, stall = problem.region, problem.misfit.loss, Stall()
+    best = region.repaired(np.zeros_like(region.inside))
+    # An objective of zero leaves no scale for a gap, so the constant must meet it exactly.
+    upper, lower = problem.objective(best), -np.inf if isinstance(loss, LogLoss) else 0.0
+    with tuned_threads(max(problem.misfit.design.size // 4, region.root.size)):
+        for n_iter, point in enumerate(iterates(SplinePoint.start(problem), is_solvable=True)):
+            w = region.repaired(point.w)
+            if (objective := problem.objective(w)) < upper:
+                upper, best = objective, w
+            bound = problem.lower_bound(loss.nearest_dual(point.u), point.pairs[0].u)
+            lower = max(lower, bound)
+            stall.observe(abs(objective - bound))
+            is_over = n_iter >= max_iter or stall.count >= _PATIENCE
+            if is_over or problem.relative_gap(upper, lower) <= tol:
+                break
+    return best, Certificate(upper, np.inf, False, "newton", n_iter), lower
 
 
 def _solve_with_total(
@@ -82,7 +109,12 @@ def _solve_model(
         region.rows @ points <= region.limits / unit,
     ]
     program = cp.Problem(cp.Minimize(objective), constraints)
-    certificate = solve_cvxpy(program, solver, tol=tol / 100, max_iter=max_iter)
+    if solver == "auto":
+        certificate = solve_program(
+            program, solver, [points], tol=tol, max_iter=max_iter
+        ).certificate
+    else:
+        certificate = solve_cvxpy(program, solver, tol=tol / 100, max_iter=max_iter)
     answer = region.repaired(unit * np.asarray(w.value))
     value = problem.objective(answer)
     return answer, replace(certificate, objective=value, converged=certificate.gap <= tol)

@@ -131,6 +131,8 @@ def test_bad_arguments():
         program.solve(-program.penalty)
     with pytest.raises(ValueError, match="constraint is not convex"):
         program.solve(program.penalty, [program.penalty >= 1])
+    with pytest.raises(ValueError, match="holds NaN"):
+        program.solve(cp.norm1(program.values - np.nan * Y))
     with pytest.raises(ValueError, match="solver must be"):
         program.solve(program.penalty, solver="newton")
     with pytest.raises(ValueError, match="y must have shape"):
