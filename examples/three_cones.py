@@ -34,12 +34,12 @@ def main() -> None:
     figure = Figure(figsize=(12, 4.2), layout="constrained")
     figure.suptitle("The larger the cone, the lower the objective. Every fit is non-negative.")
     panels = figure.subplots(1, 3, sharey=True)
-    print(f"{'cone':12}{'objective':>10}{'solver':>8}{'gap':>9}{'converged':>11}")
+    print(f"{'cone':12}{'objective':>10}{'solver':>10}{'gap':>9}{'converged':>11}")
     for axes, (cone, constraint) in zip(panels, CONES.items(), strict=True):
         model = SoSRegressor(kernel, alpha=1e-3, cone=cone, fit_intercept=False).fit(X, y)
         certificate = model.certificate_
         print(
-            f"{cone:12}{certificate.objective:10.4f}{certificate.solver:>8}"
+            f"{cone:12}{certificate.objective:10.4f}{certificate.solver:>10}"
             f"{certificate.gap:9.0e}{certificate.converged!s:>11}"
         )
         axes.axhline(0, color="0.8", lw=0.8)

@@ -121,7 +121,9 @@ def test_the_summary_names_kinds_shapes_importance_and_the_certificate():
 
 
 def test_a_model_of_the_first_release_has_a_summary_but_no_errors():
-    path = Path(__file__).parents[2] / "release" / "pickles" / "SoSRegressor-fixed.pickle"
+    path = (
+        Path(__file__).parents[2] / "release" / "format_1" / "pickles" / "SoSRegressor-fixed.pickle"
+    )
     with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
         model = pickle.loads(path.read_bytes())
     assert "Certificate: converged" in model.summary()
