@@ -13,6 +13,7 @@ from posfn._base.linalg import cholesky, squared_norms
 from posfn._base.typing import FloatArray, IntArray
 
 _MAX_STEPS, _TOLERANCE = 40, 5e-5  # of the Newton decrement, beside the whole weight
+_ROUND_OFF = 1e-12
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Square:
         """
         rows = solve_triangular(self.factor, self.slopes.T, lower=True, check_finite=False)
         bumps = solve_triangular(self.factor, coefficients.T, lower=True, check_finite=False)
-        free = np.maximum(1 - removed * squared_norms(rows.T), 1e-12)
+        free = np.maximum(1 - removed * squared_norms(rows.T), _ROUND_OFF)
         kept = 2 - 1 / free
         overlap = np.einsum("ij,ij->j", bumps, rows[:, owners])
         pull = overlap / free[owners]
@@ -43,7 +44,8 @@ class Square:
         heights = coefficients @ self.v - pull * root_weights
         own_bump = pull * heights / (squared_norms(bumps.T) + pull * overlap) / root_weights
         kept[owners] -= np.where(removed[owners] == 1, own_bump, 0)
-        return self.roots * np.clip(kept, 0, 1)
+        # In many columns a bump so outgrows the floor that its round-off would pass for a density.
+        return self.roots * np.where(kept > _ROUND_OFF, np.minimum(kept, 1), 0)
 
 
 def best_square(basis: FloatArray, weights: FloatArray, C: FloatArray, v: FloatArray) -> Square:
