@@ -52,18 +52,16 @@ class SoSDensity(DensityMixin, KernelEstimator):
         "auto" learns a rising warp of each skewed or heavy-tailed axis, fits several length
         scales with and without the warps, and mixes the fits in the shares that predict held-out
         points best. :math:`R` is then a trace penalty, as it is for a `kernel_` so learned.
-        "rbf", or "auto" with a number for `alpha`, leaves the axes as they are and averages
-        the length scales that tie. A `sklearn.gaussian_process.kernels.RBF` is used as given.
-        For these :math:`R(Q) = \|Q\|_F^2`.
+        "rbf" is the same without the warps. A `sklearn.gaussian_process.kernels.RBF` is used as
+        given, with :math:`R(Q) = \|Q\|_F^2`.
     n_components : int, "auto" or None, default="auto"
         The number of landmarks of each member. "auto" takes up to 400, or 250 for an RBF.
     cv : int, splitter or iterable, default=None
-        The folds that tuning uses. None is approximate leave-one-out, or shuffled folds for
-        an RBF.
+        The folds that tuning uses. None is approximate leave-one-out.
     alpha, solver, tol, max_iter, n_jobs, random_state, verbose
-        As in `SoSRegressor`. Tuning uses the held-out log-likelihood. For an RBF a good alpha
-        grows with the square of the volume that the data fill, so with many columns leave it
-        at "auto".
+        As in `SoSRegressor`. Tuning uses the held-out log-likelihood. A number for `alpha` holds
+        for every member. A good one grows with the volume of a bump, and for an RBF with its
+        square, so with many columns leave it at "auto".
 
     Attributes
     ----------

@@ -10,22 +10,16 @@ from sklearn.gaussian_process.kernels import ConstantKernel
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._density.floors import Flat, Floor
-from posfn._density.kernels import as_bumps, split_kernel
+from posfn._density.kernels import is_plain_rbf, split_kernel
 from posfn._density.member_problem import MemberProblem
 from posfn._density.mixture import Member, Mixture
 from posfn._density.stacking import choose_members, find_candidates, merged
-from posfn._density.stationary import DensityTask, close_rivals
-from posfn._density.warps import WarpedRBF, shifted
-from posfn._density.weighted import centres_and_spreads, event_grid, without_negligible
-from posfn._heads.fitting import build_model, tune
+from posfn._density.weighted import event_grid, without_negligible
 from posfn._heads.folds import has_default_folds
 from posfn._heads.search import Tuned
 from posfn._heads.task import Sample, Settings
 from posfn._kernels.basis import check_feature_size
-from posfn._kernels.gaussian_squares import GaussianSquares
 from posfn._solvers.certificate import Certificate
-
-_MOST_COLUMNS = 200  # beyond, the square of a unit bump's volume nears overflow
 
 
 @dataclass(frozen=True)
@@ -46,16 +40,41 @@ class Fitted:
 
 def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
     """Fit a density on the floor's support. The floor weighs half a row, or half an event."""
-    kernel, share = settings.kernel, _floor_share(len(sample.rows))
-    is_learned = not isinstance(kernel, str) and isinstance(split_kernel(kernel)[1], WarpedRBF)
-    if isinstance(kernel, str) or is_learned:
+    share, amplitude, event = _floor_share(len(sample.rows)), 1.0, None
+    # A plain RBF states its whole problem, so its rows are neither dropped, moved nor merged.
+    if not (is_plain := is_plain_rbf(settings.kernel)):
         sample = replace(sample, weights=without_negligible(sample.weights))
-    is_auto = kernel == "auto" and settings.alpha is None and sample.X.shape[1] <= _MOST_COLUMNS
-    is_stack = is_auto or is_learned
-    # A few events in one place still have a rate, on the scale of their window.
-    if isinstance(kernel, str) and not (is_stack and isinstance(floor, Flat)):
+    if not isinstance(settings.kernel, str):
+        # Under a trace penalty an amplitude only divides alpha.
+        kernel = clone(settings.kernel)
+        amplitude, kernel = (1.0, kernel) if is_plain else split_kernel(kernel)
+        alpha = None if settings.alpha is None else settings.alpha / amplitude
+        settings = replace(settings, kernel=kernel, alpha=alpha)
+    elif not isinstance(floor, Flat):  # events in one place have a rate, on their window's scale
         _check_varies(sample.X[sample.rows])
-    return (_fit_stack if is_stack else _fit_stationary)(sample, floor, share, settings)
+    distinct = merged(sample)
+    # To leave out a whole day's events would make a hole, which only a flat rate could bridge.
+    if isinstance(floor, Flat) and (grid := event_grid(distinct.X, distinct.weights)):
+        event = grid.weight
+        if not is_plain:
+            share = _floor_share(distinct.weights.sum() / event)
+            sample = replace(sample, X=grid.centred(sample.X, floor.support))
+            distinct = merged(sample)
+    if isinstance(settings.kernel, str) or settings.alpha is None:
+        if not isinstance(settings.n_components, str | None):  # refuse now, not after the search
+            check_feature_size(len(sample.rows), min(settings.n_components, len(sample.rows)) + 1)
+        tuned_on = distinct if has_default_folds(sample, settings.cv) else sample
+        chosen, shares = choose_members(find_candidates(tuned_on, floor, share, settings, event))
+    else:
+        chosen, shares = [Tuned(settings.kernel, settings.alpha)], np.ones(1)
+    points = sample if is_plain else distinct
+    settings.report(f"solving {len(chosen)} member(s) on {len(points.rows):,} points")
+    solved = Parallel(settings.n_jobs)(
+        delayed(_solve_member)(each, points, floor, settings) for each in chosen
+    )
+    members, certificates = zip(*solved, strict=True)
+    leader = chosen[0] if is_plain else _with_amplitude(chosen[0], amplitude)
+    return Fitted(Mixture(members, shares, floor, share), leader, list(certificates))
 
 
 def _floor_share(count: float) -> float:
@@ -68,37 +87,6 @@ def _check_varies(X: FloatArray) -> None:
             f"X is constant in column {constant[0]} over its {len(X)} sample(s), so it has no "
             "density to learn a length scale from. Drop the column, or pass an RBF kernel."
         )
-
-
-def _fit_stack(sample: Sample, floor: Floor, share: float, settings: Settings) -> Fitted:
-    """Fit warped kernels under the trace penalty, in the shares that predict best."""
-    if not isinstance(settings.n_components, str | None):
-        check_feature_size(len(sample.rows), min(settings.n_components, len(sample.rows)) + 1)
-    distinct, amplitude = merged(sample), 1.0
-    # To leave out a whole day's events would make a hole, which only a flat rate could bridge.
-    event = None
-    if isinstance(floor, Flat) and (grid := event_grid(distinct.X, distinct.weights)):
-        event, share = grid.weight, _floor_share(distinct.weights.sum() / grid.weight)
-        sample = replace(sample, X=grid.centred(sample.X, floor.support))
-        distinct = merged(sample)
-    if not isinstance(settings.kernel, str):
-        # Under a trace penalty an amplitude only divides alpha.
-        amplitude, shape = split_kernel(clone(settings.kernel))
-        alpha = None if settings.alpha is None else settings.alpha / amplitude
-        settings = replace(settings, kernel=shape, alpha=alpha)
-    if isinstance(settings.kernel, WarpedRBF) and settings.alpha is not None:
-        chosen, shares = [Tuned(settings.kernel, settings.alpha)], np.ones(1)
-    else:
-        tuned_on = distinct if has_default_folds(sample, settings.cv) else sample
-        found = find_candidates(tuned_on, floor, share, settings, event)
-        chosen, shares = choose_members(found)
-    settings.report(f"solving {len(chosen)} member(s) on {len(distinct.X):,} points")
-    solved = Parallel(settings.n_jobs)(
-        delayed(_solve_member)(each, distinct, floor, settings) for each in chosen
-    )
-    members, certificates = zip(*solved, strict=True)
-    leader = _with_amplitude(chosen[0], amplitude)
-    return Fitted(Mixture(members, shares, floor, share), leader, list(certificates))
 
 
 def _with_amplitude(tuned: Tuned, amplitude: float) -> Tuned:
@@ -114,34 +102,6 @@ def _with_amplitude(tuned: Tuned, amplitude: float) -> Tuned:
 def _solve_member(
     tuned: Tuned, sample: Sample, floor: Floor, settings: Settings
 ) -> tuple[Member, Certificate]:
-    with tuned_threads(100 * len(sample.X)):
-        problem = MemberProblem(tuned.kernel, sample.X, sample.weights, floor, settings)
-        return problem.solve(tuned.alpha)
-
-
-def _fit_stationary(sample: Sample, floor: Floor, share: float, settings: Settings) -> Fitted:
-    """Fit RBF kernels on the axes as they are, under the Frobenius penalty."""
-    # A kernel divides by its scales before it subtracts, so an offset would cost it digits.
-    centres, spreads = centres_and_spreads(sample.X[sample.rows], sample.weights[sample.rows])
-    shift = shifted(centres)
-    support, floor_logs = shift.warp_box(floor.support), floor.log_density(sample.X)
-    sample = replace(sample, X=shift.warp(sample.X))
-    task = DensityTask(sample, support, spreads, floor_logs, share)
-    plan = task.plan()
-    tuned = tune(task, plan, sample, settings)
-    certificates, members = [], []
-    for each in (tuned, *close_rivals(tuned)):
-        model = build_model(task, plan, sample, settings, each)
-        solution = model.solve(task)
-        certificates.append(solution.certificate)
-        bumps, change = as_bumps(model.features)
-        squares = GaussianSquares(bumps, change @ solution.factors[0], support)
-        if mass := squares.mass(support):
-            members.append(Member(shift, replace(squares, factor=squares.factor / np.sqrt(mass))))
-    return Fitted(evenly(members, floor, share), tuned, certificates)
-
-
-def evenly(members: list[Member], floor: Floor, floor_share: float) -> Mixture:
-    """Mix the members in equal shares. With none, the floor is the whole density."""
-    shares = np.ones(len(members)) / len(members)
-    return Mixture(tuple(members), shares, floor, floor_share if members else 1.0)
+    X, weights = sample.X[sample.rows], sample.weights[sample.rows]
+    with tuned_threads(100 * len(X)):
+        return MemberProblem(tuned.kernel, X, weights, floor, settings).solve(tuned.alpha)

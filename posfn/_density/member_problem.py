@@ -1,21 +1,25 @@
-"""The problem of one member: unit Gaussian bumps on warped axes, under a trace penalty."""
+"""The problem of one member: Gaussian bumps on a kernel's axes, under its penalty.
+
+A learned kernel has unit bumps on warped axes, a trace penalty and a few features. A plain RBF
+keeps the units of X, and has the Frobenius penalty and all its features.
+"""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular
-from sklearn.gaussian_process.kernels import RBF
+from scipy.linalg import solve_triangular
+from sklearn.gaussian_process.kernels import RBF, Kernel
 
 from posfn._base import limits
-from posfn._base.linalg import whitener
+from posfn._base.linalg import squared_norms, whitener
 from posfn._base.typing import FloatArray
 from posfn._density.dead_zones import MaskedSquares, dead_zone_mask
 from posfn._density.floors import Flat, Floor
-from posfn._density.kernels import RANK_TOLERANCE, as_bumps, within_reach
+from posfn._density.kernels import as_bumps, bump_volume, is_plain_rbf
 from posfn._density.mixture import Member
 from posfn._density.square import Square, best_square
-from posfn._density.warps import WarpedRBF
-from posfn._density.weighted import thinned
+from posfn._density.warps import shifted
+from posfn._density.weighted import centres_and_spreads, thinned
 from posfn._heads.task import Settings
 from posfn._kernels.gaussian_squares import GaussianSquares
 from posfn._kernels.landmarks import Budget, fit_features
@@ -27,9 +31,22 @@ from posfn._solvers.penalty import CURVED_SHARE
 from posfn._solvers.problem import SoSProblem, SoSSolution
 
 _POOL = 3_000  # draws by weight, among which the landmarks are sought
-_LANDMARKS, _UNEXPLAINED = 400, 1e-4
-_VAST = 1e8  # bumps' volumes; in a larger box a constant is of no use, or has no integral
+_RANK_TOLERANCE = 1e-7  # whitening squares the landmarks' condition number in the integrals
+_BUDGET = Budget(20, 400, 1e-4, _RANK_TOLERANCE)
+_PLAIN_BUDGET = Budget(100, 250, rank_tolerance=_RANK_TOLERANCE)  # each is in the final solve
+_OUT_OF_REACH = 1e-6  # of a point's features, beside the largest
+VAST = 1e8  # bumps' volumes; in a larger box a constant is of no use, or has no integral
 _DIRECTIONS = 16  # all 400 took four times as long to solve, and predicted about as well
+
+
+def _held(alpha: float) -> float:
+    """Refuse a weight of |Q|² that has overflowed or vanished."""
+    if not 0 < alpha < np.inf:
+        raise ValueError(
+            "Floating point cannot hold alpha beside the square of the volume of the kernel's "
+            "bumps. Rescale X and the length scales, or leave kernel and alpha at 'auto'."
+        )
+    return alpha
 
 
 class MemberProblem:
@@ -37,25 +54,35 @@ class MemberProblem:
 
     def __init__(
         self,
-        kernel: WarpedRBF,
+        kernel: Kernel,
         X: FloatArray,
         weights: FloatArray,
         floor: Floor,
         settings: Settings,
     ) -> None:
-        self._kernel, self._box, self._settings = kernel, kernel.warp_box(floor.support), settings
-        is_timeline = isinstance(floor, Flat) and floor.fills_gaps
-        mask = dead_zone_mask(X[:, 0], floor.support[0]) if is_timeline else None
-        self._mask = mask and mask.warped(kernel)
-        Z, pool = kernel.warp(X), thinned(weights, _POOL, settings.seed)[0]
-        most = min(_LANDMARKS, limits.FEATURE_ENTRIES // (2 * len(X)))
+        bump_volume(kernel, floor.support)  # refuses one that a float cannot hold
+        self._is_plain = is_plain_rbf(kernel)
+        # An RBF divides by its scales before it subtracts, so an offset would cost it digits.
+        self._axes = shifted(centres_and_spreads(X, weights)[0]) if self._is_plain else kernel
+        Z, self._box, self._mask = self._axes.warp(X), self._axes.warp_box(floor.support), None
+        if self._is_plain:
+            pool, budget = np.arange(len(X)), _PLAIN_BUDGET
+            intercept = np.isfinite(self._box).all()
+        else:
+            if isinstance(floor, Flat) and floor.fills_gaps:
+                mask = dead_zone_mask(X[:, 0], floor.support[0])
+                self._mask = mask and mask.warped(kernel)
+            kernel, pool = RBF(1.0), thinned(weights, _POOL, settings.seed)[0]
+            most = min(_BUDGET.most, limits.FEATURE_ENTRIES // (2 * len(X)))
+            budget = replace(_BUDGET, most=most)
+            intercept = np.log(np.diff(self._box) / np.sqrt(np.pi)).sum() < np.log(VAST)
         self._features, chosen = fit_features(
-            RBF(1.0),
+            kernel,
             Z[pool],
             settings.n_components,
-            intercept=bool(np.log(np.diff(self._box) / np.sqrt(np.pi)).sum() < np.log(_VAST)),
+            intercept=bool(intercept),
             seed=settings.seed,
-            budget=Budget(20, most, _UNEXPLAINED, RANK_TOLERANCE),
+            budget=budget,
         )
         self._bumps, self._change = as_bumps(self._features)
         if self._mask is None:
@@ -65,10 +92,11 @@ class MemberProblem:
         integrals = self._change.T @ integrals @ self._change
         self._integrals = (integrals + integrals.T) / 2
         basis = self._features(Z)
-        self._reached = within_reach(basis)
+        reach = squared_norms(basis)
+        self._reached = reach >= _OUT_OF_REACH * reach.max()  # the floor covers the other rows
         self._basis, self._weights = basis[self._reached], weights[self._reached]
         self._owners = (np.cumsum(self._reached) - 1)[pool[chosen]]
-        self._X = X
+        self._X, self._settings = X, settings
 
     def _linear(self, alpha: float) -> FloatArray:
         return self._weights.sum() * self._integrals + alpha * np.eye(len(self._integrals))
@@ -76,6 +104,15 @@ class MemberProblem:
     def square(self, alpha: float, start: Square | None = None) -> Square:
         v = self._positive_root() if start is None else start.v
         return best_square(self._basis, self._weights, self._linear(alpha), v)
+
+    def frobenius_weights(self, alphas: FloatArray) -> FloatArray:
+        """Return the weights of |Q|² under which the best squares are those of these traces."""
+        square, sizes = None, []
+        for alpha in alphas:
+            square = self.square(alpha, square)
+            sizes.append(float(square.v @ square.v))
+        pairs = zip(alphas.tolist(), sizes, strict=True)
+        return np.array([_held(alpha / (2 * size)) for alpha, size in pairs])
 
     def _positive_root(self) -> FloatArray:
         """Return the sum of the bumps, with a constant that has a tenth of their mass."""
@@ -90,10 +127,10 @@ class MemberProblem:
 
     def _log_density(self, square: Square, roots: FloatArray, X: FloatArray) -> FloatArray:
         with np.errstate(divide="ignore"):
-            return np.log(roots**2 / self._mass(square.v)) + self._kernel.log_jacobian(X)
+            return np.log(roots**2 / self._mass(square.v)) + self._axes.log_jacobian(X)
 
     def log_density(self, square: Square, X: FloatArray) -> FloatArray:
-        roots = self._features(Z := self._kernel.warp(X)) @ square.v
+        roots = self._features(Z := self._axes.warp(X)) @ square.v
         if self._mask is not None:
             roots *= np.sqrt(self._mask(Z[:, 0]))
         return self._log_density(square, roots, X)
@@ -114,35 +151,44 @@ class MemberProblem:
         if size <= _DIRECTIONS:
             return np.eye(size)
         white = whitener(self._linear(alpha))
-        best = eigh(white.T @ gains @ white, subset_by_index=(size - _DIRECTIONS, size - 1))[1]
+        # LAPACK's search for only a few can fail where they tie, as they do in many columns.
+        best = np.linalg.eigh(white.T @ gains @ white)[1][:, -_DIRECTIONS:]
         # The root is an eigenvector itself, but for its last Newton step.
         others = np.delete(best, np.abs(solve_triangular(white, square.v) @ best).argmax(), axis=1)
         return np.linalg.qr(np.column_stack([square.v, white @ others]))[0]
 
     def solve(self, alpha: float) -> tuple[Member, Certificate]:
-        """Solve over every sum of squares of a few features, from the best single square."""
-        square, weights, settings = self.square(alpha), self._weights, self._settings
-        directions = self._directions(square, alpha)
-        typical = float(np.exp(np.average(2 * np.log(square.roots), weights=weights)))
+        """Solve over every sum of squares of the features, or of the best few."""
+        weights, settings = self._weights, self._settings
+        if self._is_plain:
+            v, directions, trace = self._positive_root(), np.eye(len(self._change)), 0.0
+            v /= np.sqrt(self._mass(v))
+            roots = self._basis @ v
+        else:
+            square, trace = self.square(alpha), alpha
+            v, roots, directions = square.v, square.roots, self._directions(square, alpha)
+        # Solve for Q in units of a typical density, whose square a float may not hold.
+        unit = float(np.exp(np.average(2 * np.log(roots), weights=weights)))
         problem = SoSProblem(
             self._basis @ directions,
-            LogLoss(np.zeros(len(weights)), weights, typical),
-            alpha * CURVED_SHARE / float(square.v @ square.v),
-            linear=(directions.T @ self._linear(alpha) @ directions)[None],
-            trace=alpha,
+            LogLoss(np.zeros(len(weights)), weights, 1.0),
+            _held(alpha * unit * (unit if self._is_plain else CURVED_SHARE * unit / float(v @ v))),
+            linear=unit * (directions.T @ self._linear(trace) @ directions)[None],
+            trace=unit * trace,
         )
         solver = choose_solver(settings.solver, problem, Cone())
         solver.check_size(Cone(), n_rows=len(weights), order=directions.shape[1])
-        factors = [directions.T @ square.v[:, None]]
-        unproven = Certificate(problem.objective(factors), np.inf, False, solver.name, 0)
-        start = SoSSolution(factors, unproven, problem.alpha)
+        factors, start = [directions.T @ v[:, None] / np.sqrt(unit)], None
+        if trace:  # under which the answer is close to the square
+            unproven = Certificate(problem.objective(factors), np.inf, False, solver.name, 0)
+            start = SoSSolution(factors, unproven, problem.alpha)
         solution = solver.solve(
             problem, Cone(), tol=settings.tol, max_iter=settings.max_iter, start=start
-        )
+        ).plus(-float(weights.sum() * np.log(unit)))
         # A solve that was cut short may have nothing yet.
-        V = solution.factors[0] if solution.factors[0].any() else factors[0]
+        V = np.sqrt(unit) * (solution.factors[0] if solution.factors[0].any() else factors[0])
         squares = GaussianSquares(self._bumps, self._change @ (directions @ V), self._box)
         if self._mask is not None:
             squares = MaskedSquares(squares.bumps, squares.factor, self._box, self._mask)
         factor = squares.factor / np.sqrt(squares.mass(self._box))
-        return Member(self._kernel, replace(squares, factor=factor)), solution.certificate
+        return Member(self._axes, replace(squares, factor=factor)), solution.certificate

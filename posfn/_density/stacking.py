@@ -1,16 +1,19 @@
 """Choose a density's members and their shares, by held-out likelihood."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.special import logsumexp
+from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.floors import Flat, Floor
-from posfn._density.member_problem import MemberProblem
+from posfn._density.kernels import bump_volume, is_plain_rbf
+from posfn._density.member_problem import VAST, MemberProblem
 from posfn._density.warps import WarpedRBF, evening_warp, shifted
 from posfn._density.weighted import (
     bandwidths,
@@ -19,7 +22,7 @@ from posfn._density.weighted import (
     resolutions,
     thinned,
 )
-from posfn._heads.folds import FOLDS, Split, has_default_folds, make_splits
+from posfn._heads.folds import FOLDS, Split, has_default_folds, held_out, make_splits
 from posfn._heads.path import Trial
 from posfn._heads.search import Tuned
 from posfn._heads.task import Sample, Settings
@@ -39,7 +42,7 @@ _LEAST_SHARE = 0.01
 class Candidate:
     """A kernel, with the log density of each held-out row under each alpha, floor included."""
 
-    kernel: WarpedRBF
+    kernel: Kernel
     alphas: FloatArray
     logs: FloatArray
     weights: FloatArray  #: of those rows, with a sum of 1
@@ -57,8 +60,9 @@ class Candidate:
 class _Search:
     X: FloatArray
     weights: FloatArray
-    splits: list[Split] | None  #: None leaves out one row at a time
-    removed: FloatArray  #: the share of each row's weight that is then left out
+    splits: list[Split]
+    #: The share of each row's weight to leave out in turn, within one split of all the rows.
+    removed: FloatArray | None
     floor: Floor
     floor_share: float
     settings: Settings
@@ -88,54 +92,59 @@ class _Search:
         deviation = np.exp(np.log(np.clip(deviations, 0.5, 1)).mean())
         return min(_WIDEST, deviation * effective_count(self.weights) ** 0.5 / 2)
 
-    def candidate(self, kernel: WarpedRBF) -> Candidate:
-        """Lower alpha while that gains."""
-        volume = np.prod(
-            np.minimum(np.sqrt(2 * np.pi), np.ptp(kernel.warp_box(self.floor.support), 1))
-        )
-        alphas = _ALPHAS * self.weights.sum() * volume
-        alphas = alphas if self.settings.alpha is None else np.array([self.settings.alpha])
-        rows = self._held_out_rows()
+    def _alphas(self, kernel: Kernel) -> FloatArray:
+        """Return falling weights of the trace."""
+        if self.settings.alpha is not None:
+            return np.array([self.settings.alpha])
+        volume, alphas = bump_volume(kernel, self.floor.support), _ALPHAS
+        room = np.log(np.diff(self.floor.support)).sum() - np.log(volume)
+        if is_plain_rbf(kernel) and np.isfinite(room):
+            # No wider kernel is tried, so begin where the constant is cheaper than narrow bumps.
+            step = _ALPHAS[0] / _ALPHAS[1]
+            count = int(min(room, np.log(VAST)) / np.log(step))
+            alphas = np.r_[_ALPHAS[0] * step ** np.arange(count, 0, -1), _ALPHAS]
+        return alphas * self.weights.sum() * volume
+
+    def candidate(self, kernel: Kernel) -> Candidate:
+        """Lower alpha while that gains. A plain RBF may begin on a plateau, so it tries all."""
+        alphas, is_plain = self._alphas(kernel), is_plain_rbf(kernel)
+        rows = np.concatenate([test for _, test in self.splits])
         weights = self.weights[rows] / self.weights[rows].sum()
         floor = np.log(self.floor_share) + self.floor.log_density(self.X[rows])
         logs: list[FloatArray] = []
-        splits: Sequence[Split | None] = self.splits or (None,)
-        paths = [self._path(kernel, alphas, split) for split in splits]
-        for parts in zip(*paths, strict=True):
-            logs.append(np.logaddexp(np.concatenate(parts) + np.log1p(-self.floor_share), floor))
-            if len(logs) > 1 and (logs[-1] - logs[-2]) @ weights < _LEAST_GAIN:
+        for squares in held_out(partial(self._path, kernel, alphas), self.splits):
+            logs.append(np.logaddexp(squares + np.log1p(-self.floor_share), floor))
+            if not is_plain and len(logs) > 1 and (logs[-1] - logs[-2]) @ weights < _LEAST_GAIN:
                 break
-        found = Candidate(kernel, alphas[: len(logs)], np.array(logs), weights)
+        alphas = alphas[: len(logs)]
+        if is_plain:
+            whole = MemberProblem(kernel, self.X, self.weights, self.floor, self.settings)
+            alphas = whole.frobenius_weights(alphas)
+        found = Candidate(kernel, alphas, np.array(logs), weights)
         self.settings.report(f"{kernel}: held-out loss {found.losses.min():.6g}")
         return found
 
-    def _held_out_rows(self) -> IntArray:
-        if self.splits is None:
-            return np.arange(len(self.X))
-        return np.concatenate([test for _, test in self.splits])
-
     def _path(
-        self, kernel: WarpedRBF, alphas: FloatArray, split: Split | None
+        self, kernel: Kernel, alphas: FloatArray, train: IntArray, test: IntArray
     ) -> Iterator[FloatArray]:
-        train = slice(None) if split is None else split[0]
         problem = MemberProblem(
             kernel, self.X[train], self.weights[train], self.floor, self.settings
         )
         square = None
         for alpha in alphas:
             square = problem.square(alpha, square)
-            if split is None:
-                yield problem.left_out_log_density(square, self.removed)
+            if self.removed is None:
+                yield problem.log_density(square, self.X[test])
             else:
-                yield problem.log_density(square, self.X[split[1]])
+                yield problem.left_out_log_density(square, self.removed)
 
 
 def find_candidates(
     sample: Sample, floor: Floor, floor_share: float, settings: Settings, event: float | None
 ) -> list[Candidate]:
-    """Try the given kernel, or length scales on the plain axes and on warped ones.
+    """Try the given kernel, or length scales on the plain axes and, for "auto", on warped ones.
 
-    Without splits, the weight `event` is left out at a time, or a whole row if that is None.
+    By default the weight `event` is left out at a time, or a whole row if that is None.
     """
     rows, weights = sample.rows, sample.weights[sample.rows]
     if len(rows) > _TUNING_ROWS:
@@ -143,20 +152,23 @@ def find_candidates(
         # Alpha weighs a prior, so it carries over if each row keeps about its own weight.
         rows = rows[drawn]
         weights = weights * sample.weights[rows].sum() / weights.sum()
-    splits = None
-    if not has_default_folds(sample, settings.cv):
-        splits = make_splits(sample, rows, settings.cv, FOLDS, settings.seed)
-    X = sample.X[rows]
-    removed = np.ones(len(X)) if event is None else event / np.round(sample.weights[rows])
+    X, everything = sample.X[rows], np.arange(len(rows))
+    if has_default_folds(sample, settings.cv):
+        splits = [(everything, everything)]
+        removed = np.ones(len(X)) if event is None else event / np.round(sample.weights[rows])
+    else:
+        splits, removed = make_splits(sample, rows, settings.cv, FOLDS, settings.seed), None
     search = _Search(X, weights, splits, removed, floor, floor_share, settings)
     with tuned_threads(0):
-        if isinstance(settings.kernel, WarpedRBF):
+        if not isinstance(settings.kernel, str):
             return [search.candidate(settings.kernel)]
-        plain = shifted(centres_and_spreads(X, weights)[0])
-        curves = [evening_warp(x, weights, box) for x, box in zip(X.T, floor.support, strict=True)]
-        curved = tuple(curve or line for curve, line in zip(curves, plain.warps, strict=True))
+        bases = [plain := shifted(centres_and_spreads(X, weights)[0])]
         # A warp would pull the busiest cells of a grid apart, and each would get its own spike.
-        bases = [plain, WarpedRBF(1.0, curved)] if any(curves) and event is None else [plain]
+        if settings.kernel == "auto" and event is None:
+            columns = zip(X.T, floor.support, plain.warps, strict=True)
+            warps = tuple(evening_warp(x, weights, box) or line for x, box, line in columns)
+            if any(warp.width is not None for warp in warps):
+                bases.append(WarpedRBF(1.0, warps))
         ladders = Parallel(settings.n_jobs)(delayed(search.ladder)(base) for base in bases)
     found = [candidate for ladder in ladders for candidate in ladder]
     # In a bounded window a warp has no tail to mend, and is often chosen by chance.

@@ -173,6 +173,23 @@ def test_weights():
     assert tuned.probability([(40, 70)]) < 1e-3
 
 
+@pytest.mark.parametrize("cv", [None, 5])
+@pytest.mark.parametrize(
+    ("support", "kernel"), [(None, 3 * RBF(0.7)), ([(0, 6)], RBF(1.5)), ([(0, 6)], RBF(1e-3))]
+)
+def test_the_tuned_alpha_of_an_rbf_is_near_the_best_and_refits(support, kernel, cv):
+    X, X_test = np.split(6 * np.random.default_rng(0).beta(1.2, 3, (2_100, 1)), [100])
+    tuned = SoSDensity(support, kernel=kernel, n_components=20, cv=cv).fit(X)
+    assert tuned.kernel_ == kernel
+
+    def score(alpha):
+        model = SoSDensity(support, kernel=kernel, alpha=alpha, n_components=20, tol=1e-5)
+        return model.fit(X).score(X_test) / 2_000
+
+    assert score(tuned.alpha_) == pytest.approx(tuned.score(X_test) / 2_000, abs=1e-3)
+    assert score(tuned.alpha_) > max(map(score, np.logspace(-2, 5, 8))) - 0.03
+
+
 def test_pickle():
     model = fitted("strip")
     restored = pickle.loads(pickle.dumps(model))

@@ -157,6 +157,42 @@ def test_skewed_costs_are_as_good_as_a_log_normal():
         assert 0.4 < model.probability([(5_000, None)]) / truth.sf(5_000) < 2.5
 
 
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_number_for_alpha_keeps_the_model(columns):
+    X, X_test = np.split(np.random.default_rng(0).lognormal(0, 1.5, (2_300, columns)), [300])
+    tuned = SoSDensity().fit(X)
+    fixed = SoSDensity(alpha=tuned.alpha_).fit(X)
+    assert fixed.alpha_ == tuned.alpha_
+    assert not fixed.kernel_.is_stationary()
+    assert fixed.score(X_test) / 2_000 > tuned.score(X_test) / 2_000 - 0.03
+
+
+def test_rbf_is_the_default_without_warps():
+    assert SoSDensity(kernel="rbf").fit(FRAME[["cost"]]).kernel_.is_stationary()
+    X = stats.norm.ppf((np.arange(100)[:, None] + 0.5) / 100)  # which no warp makes more normal
+    plain, default = (SoSDensity(kernel=kernel).fit(X) for kernel in ("rbf", "auto"))
+    assert_allclose(plain.score_samples(X), default.score_samples(X))
+
+
+@pytest.mark.parametrize(("columns", "seed"), [(150, 0), (200, 1), (300, 2), (600, 3)])
+def test_many_columns_keep_the_model(columns, seed):
+    X, X_test = np.split(np.random.default_rng(seed).uniform(size=(60, columns)), [30])
+    assert SoSDensity([(0, 1)] * columns, kernel="rbf").fit(X).score(X_test) / 30 > -1
+    model = SoSDensity(kernel="rbf").fit(X)
+    assert model.certificate_.converged
+    assert model.probability([(None, 0.5)] + [(None, None)] * (columns - 1)) == pytest.approx(
+        0.5, abs=0.25
+    )
+
+
+def test_what_a_float_cannot_hold_is_refused():
+    with pytest.raises(ValueError, match="fewer columns"):
+        SoSDensity(kernel="rbf").fit(np.random.default_rng(0).normal(size=(10, 700)))
+    for alpha in ("auto", 1.0):
+        with pytest.raises(ValueError, match="cannot hold alpha"):
+            SoSDensity(kernel=RBF(1e200), alpha=alpha).fit(1e200 * SIZES[:, None])
+
+
 def mass_near_50(x):
     """Return the fit's mass from 47 to 53, and that of the likeliest normal distribution."""
     weights = stats.norm.pdf(x, 50)

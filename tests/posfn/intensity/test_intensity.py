@@ -79,6 +79,12 @@ def test_the_rate_rests_in_a_dead_zone_and_holds_up_at_the_edges(cv):
     assert_allclose(model.predict([0, 15, 29, 71, 85, 100]), [4, 4, 4, 2, 2, 2], rtol=0.3)
 
 
+@pytest.mark.parametrize("options", [{"kernel": "rbf"}, {"alpha": 1.0}])
+def test_every_learned_kernel_rests_in_a_dead_zone(options):
+    rates = SoSIntensity([(0, 100)], **options).fit(TIMES).predict([40, 50, 60])
+    assert_allclose(rates, 180 * 0.5 / 181 / 100)  # half an event, spread over the window
+
+
 def test_events_rounded_to_days_keep_their_rate():
     days = np.floor(np.random.default_rng(0).exponential(4, 800)) + 0.5
     distinct, counts = np.unique(days, return_counts=True)
