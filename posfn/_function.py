@@ -53,9 +53,6 @@ class SoSFunction(Part):
     (array([9.]), array([[6.]]))
     """
 
-    _columns: Columns | None = None  # the first release's pickles have none, and take numbers
-    _order: int | None = None
-
     def __init__(
         self,
         features: Features,

@@ -58,7 +58,6 @@ class BaseValueEstimator(Stored, ABC):
     graph: Any
     laplacian: str
     certificate_: Certificate
-    # What pickles of the first release lack.
     _labels: Labels = NO_LABELS
     _target: TargetPolicy | None = None
     _held_to: ValueRange | None = None  # the range to which predictions are clipped

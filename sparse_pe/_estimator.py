@@ -437,9 +437,5 @@ class ValueEstimator(BaseValueEstimator):
         self.support_ = by_action if self.action_values else atoms
         self.certificate_, self.l1_ = selection.certificate, selection.l1
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # The first release had no intercept.
-        super().__setstate__({"intercept_": 0.0} | state if "coef_" in state else state)
-
     def _values(self, basis: Matrix) -> FloatArray:
         return basis @ np.atleast_2d(self.coef_).T + self.intercept_

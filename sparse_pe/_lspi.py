@@ -13,7 +13,7 @@ from posfn._base.atomic import atomic_fit
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_count, check_number
 from posfn._solvers.certificate import warn_caller
-from posfn._stored import Stored
+from posfn._stored import Part, Stored
 from sparse_pe._base import BaseValueEstimator, check_value_estimator
 from sparse_pe._bellman.pooled import PooledChain
 from sparse_pe._bellman.replay import Replay
@@ -38,7 +38,7 @@ def _greedy(values: FloatArray, allowed: NDArray[np.bool_] | bool) -> IntArray:
 
 
 @dataclass(frozen=True)
-class GreedyPolicy:
+class GreedyPolicy(Part):
     """The best action under fitted values, among those that their log supports."""
 
     estimator: BaseValueEstimator
@@ -111,7 +111,7 @@ class LSPI(Stored):
     array([1, 0])
     """
 
-    _support: ActionSupport | None = None  # pickles of the first release lack it
+    _support: ActionSupport | None = None
 
     def __init__(
         self,

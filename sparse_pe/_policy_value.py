@@ -10,6 +10,7 @@ from sklearn.base import clone
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_number, check_option
 from posfn._solvers.certificate import warn_caller
+from posfn._stored import Part
 from sparse_pe._base import BaseValueEstimator, check_value_estimator
 from sparse_pe._bellman.ranges import ValueRange, value_range
 from sparse_pe._bellman.rows import BellmanRows
@@ -26,7 +27,7 @@ _CUT_SHARE = 0.01  # of the discounted horizon, that may lie beyond the ends of 
 
 
 @dataclass(frozen=True)
-class PolicyValue:
+class PolicyValue(Part):
     r"""A policy's estimated value :math:`E[V^\pi(s_0)]` and its interval, from `policy_value`.
 
     Attributes

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from posfn._base.typing import FloatArray
+from posfn._stored import Part
 from sparse_pe._bellman.all_atoms import certified, solve_all, tested_atoms
 from sparse_pe._bellman.criteria import Design, Posed
 from sparse_pe._bellman.elimination import solve_accurately
@@ -19,7 +20,7 @@ _RESTRAINTS = ("l1", "l2", "positive", "n_nonzero_coefs", "residual_tol", "max_i
 
 
 @dataclass(frozen=True, eq=False)
-class Iteration:
+class Iteration(Part):
     """The record of one pass of a `ValueEstimator` or of `LSPI`, as kept in `history_`.
 
     Attributes

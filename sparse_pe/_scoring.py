@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray
+from posfn._stored import Part
 from sparse_pe._bellman.replay import Replay
 from sparse_pe._bellman.steps import Steps
 from sparse_pe.mdp._labels import Labels, listed
@@ -22,7 +23,7 @@ _HOPELESS_SHARE = 0.5  # off policy, the score is refused if three quarters of t
 
 
 @dataclass(frozen=True)
-class TargetPolicy:
+class TargetPolicy(Part):
     """The policy of a fit, kept for its score."""
 
     policy: Any

@@ -105,7 +105,7 @@ def action_values(n_states, action):
 REFUSED = {
     "landmarks": (lambda: fit(2_002, kernel=ROUGH, n_components=2_001), "smaller n_components"),
     "features": (lambda: fit(10**6, kernel=ROUGH, n_components=2_000), "smaller n_components"),
-    "table columns": (lambda: table(100, 301, 3), "Drop some"),
+    "table columns": (lambda: table(100, 2_001, 3), "Drop some"),
     "table labels": (lambda: table(5_000, 2, 2_001), "merge its rare ones"),
     "density features": (
         lambda: fit(10**6, SoSDensity, kernel=ROUGH, n_components=2_000),

@@ -53,3 +53,11 @@ def inverse(matrix: FloatArray) -> FloatArray:
 def whitener(matrix: FloatArray) -> FloatArray:
     """Return the upper triangular W with W' matrix W = I."""
     return lapack.dtrtri(cholesky(matrix), lower=True)[0].T
+
+
+def spreads_of(X: FloatArray) -> FloatArray:
+    """Return each column's standard deviation, or its size where it is constant."""
+    size = np.abs(X).max(axis=0)
+    size[size == 0] = 1.0
+    spread = (X / size).std(axis=0)
+    return size * np.where(spread > 1e-14, spread, 1.0)

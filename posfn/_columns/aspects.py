@@ -14,14 +14,16 @@ from scipy.spatial.distance import cdist
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Column, Columns
-from posfn._columns.coordinates import Coordinate, Cycle, Levels, Missing, Trend
+from posfn._columns.coordinates import Coordinate, Cycle, Jump, Levels, Line, Missing, Trend
 from posfn._columns.warp import fit_warp
 
 _SMOOTH_SCALE, _SMOOTH_FEATURES = 3.0, 6  # in standard deviations of the warped column
-_KNOTS, _LEAST_KNOTS, _ALL_KNOTS = 32, 4, 900  # of a rough block, and of all of them
+# Of a rough block, and of all of them. A column whose share is too few has only its lines.
+_KNOTS, _LEAST_KNOTS, _ALL_KNOTS = 32, 3, 900
 _KNOT_SPACINGS = 2.5  # in the length scale of a rough block
 _MARGIN = 3.0  # of the grid beyond the data, within which the rough block fades
 _SETTLING = 0.1  # how far beyond the data the smooth block still moves
+_PILE, _JUMP_WIDTH = 5, 0.1  # beside a typical value's rows, and the gap to the next value
 _CODE_SIZE = 16  # more levels than this get random codes, which are nearly as far apart
 _RARE = 3  # rows: the joint kernels keep a label with about so few near the mean
 _CALENDAR = ((365.2425, 1.25, 96), (7.0, 2.0, 7), (1.0, 2.0, 24))  # days, cycles needed, knots
@@ -34,12 +36,15 @@ class Aspect:
     blocks: tuple[Coordinate, ...]  #: features of unit variance, each block with its own amplitude
     inputs: Coordinate  #: where the joint kernels place it
     beyond: Coordinate | None = None  #: the squared distance outside the data, of a trend
+    lines: tuple[Line, ...] = ()  #: of a trend: straightened, as it is if that differs, and a jump
 
 
-def find_aspects(columns: Columns, X: FloatArray, y: FloatArray) -> list[Aspect]:
+def find_aspects(
+    columns: Columns, X: FloatArray, y: FloatArray, most_knots: int = _KNOTS
+) -> list[Aspect]:
     """Return the aspects that vary on X. `y` only orders labels, so that their names do not."""
     n_numeric = sum(column.kind != "labels" for column in columns.each)
-    n_knots = int(np.clip(_ALL_KNOTS // max(n_numeric, 1), _LEAST_KNOTS, _KNOTS))
+    n_knots = min(_ALL_KNOTS // max(n_numeric, 1), most_knots)
     aspects = []
     for position, column in enumerate(columns.each):
         x = X[:, position]
@@ -49,11 +54,20 @@ def find_aspects(columns: Columns, X: FloatArray, y: FloatArray) -> list[Aspect]
             continue
         aspects += _levels(Missing(position, np.empty((2, 0))), x, y)
         for aspect in _curves(position, column, x[~missing], n_knots):
+            if not aspect.blocks:
+                aspects.append(aspect)
+                continue
             rows = X[~missing][:: max(len(X) // 1_000, 1)]
-            smooth, *rough = (_standardised(block, rows) for block in aspect.blocks)
+            values = [block(rows) for block in aspect.blocks]
             # Only the smooth block is centred: the rough one must fade to nothing.
-            centred = replace(smooth, table=smooth.table - smooth(rows).mean(axis=0))
-            aspects.append(replace(aspect, blocks=(centred, *rough)))
+            centres = values[0].mean(axis=0), 0.0
+            blocks = tuple(
+                replace(
+                    block, table=(block.table - centre) / max(own.var(axis=0).sum(), 0.01) ** 0.5
+                )
+                for block, own, centre in zip(aspect.blocks, values, centres, strict=False)
+            )
+            aspects.append(replace(aspect, blocks=blocks))
     return aspects
 
 
@@ -107,7 +121,7 @@ def _curves(position: int, column: Column, x: FloatArray, n_knots: int) -> Itera
     if len(x) == 0 or np.ptp(x) == 0:
         return
     if column.period is not None:
-        yield from _cycle(position, x, column.period, n_knots)
+        yield from _cycle(position, x, column.period, max(n_knots, _SMOOTH_FEATURES))
         return
     yield _trend(position, x, n_knots)
     if column.kind == "dates":
@@ -120,6 +134,11 @@ def _curves(position: int, column: Column, x: FloatArray, n_knots: int) -> Itera
 
 def _trend(position: int, x: FloatArray, n_knots: int) -> Aspect:
     warp = fit_warp(x)
+    lines: tuple[Line, ...] = (_line(position, x, warp.origin, warp.scale),)
+    if n_knots < _LEAST_KNOTS:
+        return Aspect((), lines[0], lines=lines)
+    if warp.scale < (span := float(np.ptp(np.quantile(x, [0.01, 0.99])))):
+        lines += (_line(position, x, warp.origin, 30 * span),)
     w = warp(x)[0]
     knots = np.unique(w)
     if len(knots) > n_knots:
@@ -135,7 +154,30 @@ def _trend(position: int, x: FloatArray, n_knots: int) -> Aspect:
     blocks = tuple(Trend(position, table, warp, grid) for table in tables)
     trust = _trust(max(len(x) - np.unique(x, return_counts=True)[1].max(), 1))
     tables = [trust * grid, (trust * (grid - inside)) ** 2]
-    return Aspect(blocks, *(Trend(position, table[:, None], warp, grid) for table in tables))
+    inputs, beyond = (Trend(position, table[:, None], warp, grid) for table in tables)
+    lines = tuple(replace(line, table=trust * line.table) for line in lines)
+    return Aspect(blocks, inputs, beyond, lines + _jumps(position, x))
+
+
+def _jumps(position: int, x: FloatArray) -> tuple[Jump, ...]:
+    """Return a step off the least value, if so many rows share it that it may mean "none"."""
+    distinct, counts = np.unique(x, return_counts=True)
+    if len(distinct) <= _KNOTS or counts[0] < _PILE * np.median(counts):
+        return ()
+    gap, table = distinct[1] - distinct[0], np.array([[0.5 / _JUMP_WIDTH]])
+    return (Jump(position, table, distinct[0] + gap / 2, gap, _JUMP_WIDTH, (0, 0), _JUMP_WIDTH),)
+
+
+def _line(position: int, x: FloatArray, origin: float, scale: float) -> Line:
+    """Return a line of about unit variance, which ends before any outlier."""
+    z = np.arcsinh(np.clip((x - origin) / scale, -1e300, 1e300))
+    low, high = np.quantile(z, [0.05, 0.95])
+    z = np.clip(z, 2 * low - high, 2 * high - low) if low < high else z
+    # The ends of a sample fall short of the column's by about its spacing.
+    spread, room = max(float(z.std()), float(np.ptp(z)) / 5), 3 * float(np.ptp(z)) / len(z)
+    ends = float(z.min()) - room, float(z.max()) + room
+    table = np.array([[1 / spread]])
+    return Line(position, table, origin, scale, float(z.mean()), ends, _SETTLING * spread)
 
 
 def _cycle(position: int, x: FloatArray, period: float, n_knots: int) -> Iterator[Aspect]:
@@ -163,7 +205,3 @@ def _matern(points: FloatArray, knots: FloatArray, scale: float) -> FloatArray:
     values, vectors = np.linalg.eigh(kernel(knots))
     kept = np.flatnonzero(values > 1e-7 * values[-1])[::-1]
     return kernel(points) @ (vectors[:, kept] / np.sqrt(values[kept]))
-
-
-def _standardised(block: Coordinate, X: FloatArray) -> Coordinate:
-    return replace(block, table=block.table / max(np.sqrt(block(X).var(axis=0).sum()), 0.1))

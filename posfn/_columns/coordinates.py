@@ -50,6 +50,34 @@ class Trend(Coordinate):
 
 
 @dataclass(frozen=True, eq=False)
+class Line(Coordinate):
+    """asinh((x - origin) / scale) less its centre, which settles just beyond its two ends.
+
+    Unlike a warp it has every derivative on the data. A missing value gives zero.
+    """
+
+    origin: float
+    scale: float
+    centre: float
+    ends: tuple[float, float]
+    margin: float
+
+    def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
+        with np.errstate(over="ignore"):
+            ratio = np.clip((X[:, self.column] - self.origin) / self.scale, -1e300, 1e300)
+        inside = np.clip(place := np.arcsinh(ratio), *self.ends)
+        beyond = np.tanh((place - inside) / self.margin)
+        values = inside + self.margin * beyond - self.centre
+        if derivative:
+            values = (1 - beyond**2) / self.scale / np.hypot(1, ratio)
+        return np.where(np.isnan(values), 0.0, values)[:, None] * self.table
+
+
+class Jump(Line):
+    """A line of no length, which is a smooth step."""
+
+
+@dataclass(frozen=True, eq=False)
 class Cycle(Coordinate):
     """A periodic spline, on an even grid over one period. A missing value gives zero."""
 

@@ -102,8 +102,8 @@ def check_table_size(columns: Columns) -> None:
     if len(columns.each) > limits.TABLE_COLUMNS:
         raise ValueError(
             f"X has {len(columns.each):,} columns, too many for the table kernel (limit "
-            f"{limits.TABLE_COLUMNS:,}). Drop some, or encode them all as numbers with no "
-            "missing values."
+            f"{limits.TABLE_COLUMNS:,}). Drop some. Or, for numbers and no shape, use "
+            "kernel='rbf'."
         )
     if (total := sum(len(column.labels) for column in columns.each)) > limits.TABLE_LABELS:
         largest = max(columns.each, key=lambda column: len(column.labels))

@@ -16,7 +16,7 @@ from posfn._density.mixture import Member, Mixture
 from posfn._density.stacking import choose_members, find_candidates, merged
 from posfn._density.weighted import event_grid, without_negligible
 from posfn._heads.folds import has_default_folds
-from posfn._heads.search import Tuned
+from posfn._heads.path import Tuned
 from posfn._heads.task import Sample, Settings
 from posfn._kernels.basis import check_feature_size
 from posfn._solvers.certificate import Certificate

@@ -23,8 +23,7 @@ from posfn._density.weighted import (
     thinned,
 )
 from posfn._heads.folds import FOLDS, Split, has_default_folds, held_out, make_splits
-from posfn._heads.path import Trial
-from posfn._heads.search import Tuned
+from posfn._heads.path import Trial, Tuned
 from posfn._heads.task import Sample, Settings
 
 _TUNING_ROWS = 5_000

@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from posfn._base.seeds import Seed, integer_seed
 from posfn._base.validation import ArgumentError, check_count, check_number, check_option
 from posfn._columns.frames import FLOAT_INTEGERS
-from posfn._heads.search import Tuned
+from posfn._heads.path import Tuned
 from posfn._heads.task import Settings
 from posfn._kernels.kernels import check_kernel
 from posfn._solvers.certificate import Certificate, warn_unless_converged
@@ -80,7 +80,7 @@ class KernelEstimator(Stored):
         self.tuning_results_ = tuned.results()
         settings.report(str(certificate))
         advice = "scale X for a fixed kernel"
-        if tuned.features is not None:
+        if settings.is_latent:
             advice = "subtract a large offset in y by lower_bound"
         if settings.cone == "symmetrized":
             advice = "take a rougher kernel or fewer n_components"

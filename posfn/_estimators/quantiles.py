@@ -16,15 +16,13 @@ from posfn._base.validation import check_number, check_option, check_vector, che
 from posfn._estimators.summary import Outline
 from posfn._estimators.tables import TableEstimator
 from posfn._function import SoSFunction
-from posfn._heads.fence import Fenced, solve_unfenced
-from posfn._heads.fitting import Model, build_model, columns_for, tune
+from posfn._heads.fence import Fenced
+from posfn._heads.fitting import solve_head, tune_head
 from posfn._heads.intervals import check_coverage
+from posfn._heads.path import Tuned
 from posfn._heads.quantiles import QuantileTask, check_size, plan_quantiles, stack_levels
-from posfn._heads.scatter import Scatter, fit_scatter
-from posfn._heads.search import Tuned
-from posfn._heads.shapes.model import ShapedModel
+from posfn._heads.scatter import fit_scatter
 from posfn._heads.shapes.spec import Shapes, asks_for_shape, check_shaped_settings, read_shapes
-from posfn._heads.shapes.tuning import tune_shaped
 from posfn._heads.task import Sample
 from posfn._solvers.losses import pinball
 
@@ -42,8 +40,8 @@ class SoSQuantileRegressor(TableEstimator):
               + \text{alpha} \sum_b R(Q_b).
 
     By default X may be a table as it comes: numbers, labels, Booleans, dates and missing values.
-    With a table kernel, the features of each training row come from a preliminary fit (the pilot)
-    that left the row out, so that the quantiles are wide enough for new rows.
+    The features then come from a latent model, and each training row has those of a fit that left
+    it out, so that the quantiles are wide enough for new rows.
 
     Parameters
     ----------
@@ -54,8 +52,7 @@ class SoSQuantileRegressor(TableEstimator):
     kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
         The kernel that computes the features :math:`\phi`.
 
-        - "auto": learn one from the data, usually a table kernel, which takes labels and
-          missing values.
+        - "auto": learn a latent model of the table, which takes labels and missing values.
         - "matern", "rbf": that kernel, with a length scale learned for each column.
         - A `sklearn.gaussian_process.kernels` object: used as given, on X as given.
     alpha : float or "auto", default="auto"
@@ -90,8 +87,6 @@ class SoSQuantileRegressor(TableEstimator):
     >>> bool(np.all(np.diff(levels) >= 0)), model.predict_interval([[0.5]]).shape
     (True, (1, 2))
     """
-
-    _scatter: Scatter | None = None  # the first release's residuals are in the units of y
 
     def __init__(
         self,
@@ -134,10 +129,6 @@ class SoSQuantileRegressor(TableEstimator):
         self.monotonic_cst = monotonic_cst
         self.upper_bound = upper_bound
 
-    @property
-    def _may_have_shape(self) -> bool:
-        return asks_for_shape(self.monotonic_cst, None, self.upper_bound)
-
     @atomic_fit
     def fit(
         self,
@@ -151,7 +142,7 @@ class SoSQuantileRegressor(TableEstimator):
         check_number("lower_bound", self.lower_bound)
         check_option("fit_intercept", self.fit_intercept, (True, False))
         settings = self._settings()
-        if self._may_have_shape:
+        if asks_for_shape(self.monotonic_cst, None, self.upper_bound):
             check_shaped_settings(settings, {"fit_intercept=False": not self.fit_intercept})
         sample = self._read(X, y, sample_weight, groups, settings)
         assert sample.y is not None
@@ -163,26 +154,18 @@ class SoSQuantileRegressor(TableEstimator):
         task, plan = plan_quantiles(exact, sample)
         plan = replace(plan, intercept=self.fit_intercept)
 
-        model: Model | ShapedModel
-        if shapes is None:
-            tuned = tune(task, plan, sample, settings)
-            model = build_model(task, plan, sample, settings, tuned)
-        else:
-            tuned, model = tune_shaped(task, plan, sample, settings, shapes, levels)
-        solution = solve_unfenced(model, task)
-        self._record(settings, tuned, solution.certificate)
-        self._calibrate(sample, task, tuned, shapes)
-        self._upper_bound = np.inf if self.upper_bound is None else float(self.upper_bound)
-        self._outline = Outline.of(sample, shapes, self.n_components)
-        self._features, self._factors = model.features, solution.factors
-        self.quantiles_ = levels
-        columns = columns_for(sample, tuned)
+        head = tune_head(task, plan, sample, settings, shapes, levels)
+        solution = solve_head(head, task)
+        self._record(settings, head.tuned, solution.certificate)
+        self._calibrate(sample, task, head.tuned, shapes)
+        self._features, self._factors, self.quantiles_ = head.features, solution.factors, levels
         self.functions_ = [
             SoSFunction(
-                model.features, np.hstack(self._factors[: level + 1]), bound, columns=columns
+                head.features, np.hstack(self._factors[: k + 1]), bound, columns=sample.columns
             )
-            for level in range(len(levels))
+            for k in range(len(levels))
         ]
+        self._outline = Outline.of(sample, self._quantiles_at, shapes, self.upper_bound)
         return self
 
     def _calibrate(self, sample: Sample, task: Fenced, tuned: Tuned, shapes: Shapes | None) -> None:
@@ -205,7 +188,7 @@ class SoSQuantileRegressor(TableEstimator):
     def predict(self, X: ArrayLike) -> FloatArray:
         """Return the quantiles, of shape (n_samples, n_levels)."""
         check_is_fitted(self, "functions_")
-        return self._quantiles_at(self._points(X, self.functions_[0]._columns))
+        return self._quantiles_at(self._points(X))
 
     def _quantiles_at(self, points: FloatArray) -> FloatArray:
         parts = [
@@ -236,7 +219,7 @@ class SoSQuantileRegressor(TableEstimator):
         ndarray of shape (n_samples, 2)
         """
         check_is_fitted(self, "functions_")
-        points = self._points(X, self.functions_[0]._columns)
+        points = self._points(X)
         return self._interval_at(points, self._quantiles_at(points), coverage)
 
     def _interval_at(
@@ -254,19 +237,18 @@ class SoSQuantileRegressor(TableEstimator):
         if coverage is None:
             low, high = 0, len(levels) - 1
         misses = np.maximum(-self._residuals[:, low], self._residuals[:, high])
-        margin: Any = _conformal_margin(misses, self._residual_weights, share)
-        if self._scatter is not None:
-            margin = margin * self._scatter(points, quantiles.mean(axis=1) - floor)
+        sizes = self._scatter(points, quantiles.mean(axis=1) - floor)
+        margin = sizes * _conformal_margin(misses, self._residual_weights, share)
         middle = (quantiles[:, low] + quantiles[:, high]) / 2
         lower = np.minimum(quantiles[:, low] - margin, middle)
-        upper = np.minimum(np.maximum(quantiles[:, high] + margin, middle), self._upper_bound)
+        upper = np.minimum(np.maximum(quantiles[:, high] + margin, middle), self._outline.ceiling)
         return np.column_stack([np.where(lower > floor + self._near_floor, lower, floor), upper])
 
     def summary(self) -> str:
         """Return a table of the columns and the certificate, as `SoSRegressor.summary` does."""
         check_is_fitted(self, "functions_")
         levels = ", ".join(f"{level:g}" for level in self.quantiles_)
-        return self._summary(f"quantiles {levels}", self.functions_[0], self._quantiles_at)
+        return self._summary(f"quantiles {levels}", self.functions_[0])
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the mean pinball loss over the rows and levels."""

@@ -16,25 +16,23 @@ from posfn._base.seeds import Seed
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_number, check_option
+from posfn._estimators.effects import Tariff
 from posfn._estimators.summary import Outline
 from posfn._estimators.tables import TableEstimator
 from posfn._function import SoSFunction
 from posfn._heads.errors import RootVariance, SplineVariance, linearise
-from posfn._heads.fence import Fenced, solve_unfenced
-from posfn._heads.fitting import Model, build_model, columns_for, tune
+from posfn._heads.fence import Fenced
+from posfn._heads.fitting import Head, solve_head, tune_head
 from posfn._heads.intervals import Intervals, calibrate
 from posfn._heads.losses import Regression
-from posfn._heads.plans import LOSSES, binomial_ceiling, plan_regression
-from posfn._heads.search import Tuned
-from posfn._heads.shapes.model import ShapedModel
+from posfn._heads.plans import LOSSES, binomial_ceiling, plan_regression, total_to_keep
 from posfn._heads.shapes.spec import asks_for_shape, check_shaped_settings, read_shapes
-from posfn._heads.shapes.tuning import tune_shaped
+from posfn._heads.squares import Squares
 from posfn._heads.task import Sample, Settings
+from posfn._latent.likelihood import LINKS
 from posfn._solvers.cones import CONES
 
-_NO_ERRORS = (
-    "This model was stored by a version that kept no standard errors or intervals. Fit it again."
-)
+_TOO_OLD = "This model was stored by a version that kept no {}. Fit it again."
 
 
 class SoSRegressor(RegressorMixin, TableEstimator):
@@ -47,30 +45,32 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     Here :math:`\phi(x)` are the features that a kernel computes from the columns of X,
     :math:`\ell` is the loss, :math:`w_i` are the sample weights and :math:`R` is the penalty.
     By default X may be a table as it comes: numbers, labels, Booleans, dates and missing values.
+    The features then come from a latent model of the mean, and each training row has those of a
+    fit that left it out.
 
     Parameters
     ----------
     kernel : {"auto", "matern", "rbf"} or Kernel, default="auto"
         The kernel that computes the features :math:`\phi`.
 
-        - "auto": learn a table kernel, or a stationary (Matérn or RBF) kernel where there are
-          few rows of a smooth function.
+        - "auto": learn a latent model of the table, and take a few features from its fit.
         - "matern", "rbf": that kernel, with a length scale learned for each column.
         - A `sklearn.gaussian_process.kernels` object: used as given, on X as given.
 
-        Labels and missing values need a table kernel: either "auto" with `cone="full"`, or the
-        `kernel_` that such a fit learned. If X holds only numbers, with none missing, and f has
-        no shape, setting `alpha`, `n_components` or `fit_intercept=False` makes "auto" a
-        stationary kernel.
+        Labels and missing values need the latent model: either "auto" with `cone="full"`, or the
+        `kernel_` that such a fit learned. On a smaller cone, "auto" is a Matérn or RBF kernel.
     alpha : float or "auto", default="auto"
-        The weight of the penalty, above zero. Larger is smoother. "auto" chooses it by held-out
-        loss. A number can change what `kernel="auto"` learns, as said above.
-    loss : {"squared", "poisson", "huber", "absolute", "binomial"} or callable, default="squared"
+        The weight of the penalty, above zero. "auto" chooses it by held-out loss. Larger is
+        smoother, or on the latent model nearer to that model's own fit.
+    loss : str or callable, default="squared"
         The loss of one row, with the residual :math:`r = y - f`.
 
         - "squared": :math:`r^2`. It fits the mean.
         - "poisson": :math:`f - y \log f`, for counts. With an exposure, pass the rates as y and
           the exposure as `sample_weight`.
+        - "gamma": :math:`y / f + \log f`, for positive amounts whose noise grows with them.
+        - "tweedie": :math:`f^{2-p} / (2 - p) - y f^{1-p} / (1 - p)` with the `power` :math:`p`,
+          for amounts that may be zero. Both take exposures as "poisson" does.
         - "huber": :math:`r^2` up to :math:`|r| = \delta`, and :math:`2\delta|r| - \delta^2`
           beyond. It resists outliers.
         - "absolute": :math:`|r|`. It fits the median.
@@ -79,7 +79,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         - A callable `loss(y, f)` that returns a convex CVXPY expression with one entry for each
           row.
 
-        Targets may be negative, except under "poisson" and "binomial".
+        Targets may be negative under "squared", "huber", "absolute" and a callable.
     delta : float or "auto", default="auto"
         The threshold :math:`\delta` of `loss="huber"`, in the units of y. "auto" is 1.35 times a
         robust estimate of the noise's standard deviation.
@@ -98,15 +98,17 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         - "diagonal": :math:`G\,\mathrm{diag}(a)` has no negative eigenvalue.
         - "symmetrized": :math:`G\,\mathrm{diag}(a) + \mathrm{diag}(a)\,G \succeq 0`.
     fit_intercept : bool, default=True
-        Append a constant 1 to :math:`\phi`, so that f need not vanish far from the data. A
-        table kernel has a constant of its own.
+        Append a constant 1 to :math:`\phi`, so that f need not vanish far from the data. The
+        latent model has a level of its own.
     match_total : bool, default=False
         Make the predictions on the training rows add up to the total of y:
-        :math:`\sum_i w_i f(x_i) = \sum_i w_i y_i`.
+        :math:`\sum_i w_i f(x_i) = \sum_i w_i y_i`. On the latent model, every loss that
+        estimates a mean does so anyway.
     n_components : int, "auto" or None, default="auto"
         The size of the model. What it counts depends on the kernel and the cone.
 
-        - With a table kernel: features. "auto" takes up to 32, and None takes all that it finds.
+        - On the latent model: features. "auto" takes 2 for a mean and 12 otherwise, and None takes
+          all that it finds.
         - With another kernel and `cone="full"`: landmarks, the training rows that the features
           are computed from. "auto" takes up to 300. None takes as many as the numerical rank of
           the kernel matrix.
@@ -161,8 +163,8 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         - 0: no constraint.
 
         This, `curvature_cst`, `upper_bound` and `loss="binomial"` each give f a *shape*. Then f
-        is a spline, `alpha` weighs its roughness, and `cone`, `penalty`, `trace_penalty`,
-        `match_total` and `fit_intercept` must keep their defaults. See the guide to shapes.
+        is a spline, `alpha` weighs its roughness, and `cone`, `penalty`, `trace_penalty`
+        and `fit_intercept` must keep their defaults. See the guide to shapes.
     curvature_cst : dict or sequence of {-1, 0, 1}, default=None
         The curvature of f in one column, which is named as in `monotonic_cst`. It cannot be
         combined with `upper_bound` or `loss="binomial"`.
@@ -173,6 +175,12 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         - 0: no constraint.
     upper_bound : float, default=None
         The ceiling: no prediction is above it.
+    link : {"auto", "identity", "sqrt", "log"}, default="auto"
+        The scale on which the latent model's effects add. "auto" mixes the two that predict best.
+    interactions : bool, default=True
+        If False, each column has its own effect alone. See `effects`.
+    power : float, default=1.5
+        The power of `loss="tweedie"`, from Poisson's 1 to Gamma's 2.
 
     Attributes
     ----------
@@ -181,7 +189,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     certificate_ : Certificate
         The objective, and the evidence that it is optimal.
     alpha_ : float
-        Alpha, as given or tuned. To reuse it, pass `kernel_` too, which decides the penalty.
+        Alpha, as given or tuned.
     kernel_ : Kernel
         The kernel, as given or tuned, in the units of X.
     tuning_results_ : dict of lists
@@ -211,10 +219,9 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     True
     """
 
-    # A model that the first release stored has none of these.
-    _variance: RootVariance | SplineVariance | None = None
-    _intervals: Intervals | None = None
-    _loss_name: str | None = None
+    _variance: RootVariance | SplineVariance | None
+    _intervals: Intervals | None
+    _tariff: Tariff | None
 
     def __init__(
         self,
@@ -242,6 +249,9 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         monotonic_cst: Any = None,
         curvature_cst: Any = None,
         upper_bound: float | None = None,
+        link: str = "auto",
+        interactions: bool = True,
+        power: float = 1.5,
     ) -> None:
         self.kernel = kernel
         self.alpha = alpha
@@ -266,11 +276,9 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         self.monotonic_cst = monotonic_cst
         self.curvature_cst = curvature_cst
         self.upper_bound = upper_bound
-
-    @property
-    def _may_have_shape(self) -> bool:
-        signs = self.monotonic_cst, self.curvature_cst
-        return self.loss == "binomial" or asks_for_shape(*signs, self.upper_bound)
+        self.link = link
+        self.interactions = interactions
+        self.power = power
 
     @atomic_fit
     def fit(
@@ -305,51 +313,61 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         if self.loss == "binomial":
             top = binomial_ceiling(bound, top)
         shapes = read_shapes(sample.columns, self.monotonic_cst, self.curvature_cst, bound, top)
-        squared = Regression(
-            sample.y, sample.y - bound, sample.weights, bound, self.trace_penalty, self.match_total
-        )
-        task, plan = plan_regression(self.loss, self.delta, squared, sample, settings.solver)
+        squared = Regression(sample.y, sample.y - bound, sample.weights, bound, self.trace_penalty)
+        task, plan = plan_regression(self.loss, self.delta, self.power, squared, sample, settings.solver)
         tuning_task = task
         if self.loss == "squared":  # the other losses refuse or fence a target far below the bound
-            tuning_task, plan = plan_regression(self.loss, self.delta, squared.tamed(), sample)
-        plan = replace(plan, intercept=self.fit_intercept)
+            tuning_task, plan = plan_regression("squared", "auto", 0, squared.tamed(), sample)
+        links = plan.links if self.link == "auto" else (self.link,)
+        plan = replace(
+            plan, intercept=self.fit_intercept, links=links, interactions=self.interactions
+        )
+        total = total_to_keep(squared, plan, settings, shapes, is_asked=self.match_total)
 
-        model: Model | ShapedModel
-        if shapes is None:
-            tuned = tune(tuning_task, plan, sample, settings)
-            model = build_model(task, plan, sample, settings, tuned)
-        else:
-            tuned, model = tune_shaped(tuning_task, plan, sample, settings, shapes)
-        solution = solve_unfenced(model, task)
-        self._record(settings, tuned, solution.certificate)
-        columns = columns_for(sample, tuned)
-        self.function_ = SoSFunction(model.features, solution.factors[0], bound, columns=columns)
+        head = tune_head(tuning_task, plan, sample, settings, shapes)
+        solution = solve_head(head, task, total)
+        self._record(settings, head.tuned, solution.certificate)
+        self.function_ = SoSFunction(
+            head.features, solution.factors[0], bound, columns=sample.columns
+        )
         self.delta_ = task.delta if isinstance(task, Fenced) and task.delta else None
         self.dual_coef_ = None
-        if isinstance(model, Model) and solution.coefficients is not None:
+        if isinstance(head, Squares) and solution.coefficients is not None:
             self.dual_coef_ = np.zeros(len(sample.X))
-            self.dual_coef_[model.atoms] = solution.coefficients[0]
-        self._upper_bound = np.inf if top is None else float(top)
-        self._outline = Outline.of(sample, shapes, self.n_components)
-        self._loss_name = _name_of_loss(self.loss)
-        with tuned_threads(model.basis.size):
-            self._measure_errors(model, tuning_task, sample, tuned)
+            self.dual_coef_[head.atoms] = solution.coefficients[0]
+        self._loss_name = self.loss if isinstance(self.loss, str) else "custom"
+        with tuned_threads(head.basis.size):
+            self._outline = Outline.of(sample, self.function_._at, shapes, top)
+            self._measure_errors(head, tuning_task, sample)
+        link = self.link
+        if head.latent is not None and not self.interactions:
+            link = head.latent.members[0].likelihood.link.name
+        self._tariff = Tariff.of(link, sample.columns, sample.X[sample.rows])
         return self
 
     def _check_arguments(self) -> Settings:
         if not callable(self.loss):
             check_option("loss", self.loss, LOSSES)
         check_option("cone", self.cone, CONES)
-        check_option("fit_intercept", self.fit_intercept, (True, False))
-        check_option("match_total", self.match_total, (True, False))
+        check_option("link", self.link, ("auto", *sorted(LINKS)))
+        for name in ("fit_intercept", "match_total", "interactions"):
+            check_option(name, getattr(self, name), (True, False))
         check_number("delta", self.delta, 0, strict=True, also=("auto",))
+        check_number("power", self.power, 1, 2)
         check_number("lower_bound", self.lower_bound)
         check_number("trace_penalty", self.trace_penalty, 0)
         settings = self._settings(self.cone)
-        if self._may_have_shape:
+        if not settings.is_latent and (self.link != "auto" or not self.interactions):
+            raise ValueError(
+                "link and interactions describe the latent model, which needs kernel='auto' and "
+                "cone='full'. Use those, or leave link and interactions at their defaults."
+            )
+        if self.loss == "binomial" and self.link != "auto":
+            raise ValueError("loss='binomial' always has the logit link. Use link='auto'.")
+        signs = self.monotonic_cst, self.curvature_cst
+        if self.loss == "binomial" or asks_for_shape(*signs, self.upper_bound):
             conflicts = {
                 "fit_intercept=False": not self.fit_intercept,
-                "match_total=True": self.match_total,
                 "trace_penalty": self.trace_penalty > 0,
             }
             check_shaped_settings(settings, conflicts)
@@ -357,30 +375,23 @@ class SoSRegressor(RegressorMixin, TableEstimator):
                 raise ValueError("solver='newton' needs a built-in loss. Use solver='auto'.")
         return settings
 
-    def _measure_errors(
-        self, model: Model | ShapedModel, task: Regression | Fenced, sample: Sample, tuned: Tuned
-    ) -> None:
+    def _measure_errors(self, head: Head, task: Regression | Fenced, sample: Sample) -> None:
         """Keep what standard errors and intervals need."""
         task = task.inner if isinstance(task, Fenced) else task
-        factor = self.function_.factor
-        linear = linearise(model, task, factor, sample.X)
-        self._variance, rows, left_out = linear.variance, linear.rows, linear.left_out
+        factor, tuned = self.function_.factor, head.tuned
+        self._variance, some, left_out = linearise(head, task, factor, sample.X)
+        rows, fitted = head.rows[some], squared_norms(head.own_basis[some] @ factor)
         # A row that is left out alone still has its group, or its future, to lean on.
         if (self.cv is not None or sample.groups is not None) and tuned.trial is not None:
             assert tuned.rows is not None
             assert tuned.trial.predictions is not None
-            rows, left_out = tuned.rows, tuned.trial.predictions
-            fitted = left_out
-        elif isinstance(model, Model):
-            fitted = squared_norms(model.basis[np.searchsorted(model.rows, rows)] @ factor)
-        else:  # its own basis left each row out of the index
-            fitted = squared_norms(model.features(sample.X[rows]) @ factor)
+            rows, fitted, left_out = tuned.rows, tuned.trial.predictions, tuned.trial.predictions
         self._intervals = calibrate(
             sample,
             rows,
             fitted,
             left_out,
-            (task.bound, self._upper_bound),
+            (task.bound, self._outline.ceiling),
             weighs_rows=task.weighs_rows,
             n_components=self.n_components,
         )
@@ -414,7 +425,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         """
         check_is_fitted(self, "function_")
         check_option("return_std", return_std, (True, False))
-        points = self._points(X, self.function_._columns)
+        points = self._points(X)
         fitted = self.function_._at(points)
         return (fitted, self._std_at(points, fitted)) if return_std else fitted
 
@@ -438,32 +449,65 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         ndarray of shape (n_samples, 2)
         """
         check_is_fitted(self, "function_")
-        points = self._points(X, self.function_._columns)
+        points = self._points(X)
         return self._interval_at(points, self.function_._at(points), coverage)
 
     def summary(self) -> str:
         """Return a table of the columns' kinds, shapes and importance, and the certificate.
 
         A column's importance is its share of the mean squared change in the prediction when one
-        column is shuffled, on up to 256 training rows.
+        column is shuffled, on a sample of the training rows.
         """
         check_is_fitted(self, "function_")
-        loss = self._loss_name or _name_of_loss(self.loss)
-        return self._summary(f"{loss} loss", self.function_, self.function_._at)
+        link = self._tariff.link if self._tariff else "auto"
+        task = f"{self._loss_name} loss" + ("" if link == "auto" else f", {link} link")
+        return self._summary(task, self.function_)
+
+    def effects(self) -> dict[str, list[Any]]:
+        r"""Return each column's effect :math:`g(f(x_j, \bar x_{-j})) - g(f(\bar x))`.
+
+        :math:`\bar x` is the typical row: each column's median, or its commonest label. f is
+        measured from `lower_bound`. Under `link="log"` an effect is the factor
+        :math:`f(x_j, \bar x_{-j}) / f(\bar x)`. Under "sqrt", g is the square root, and
+        otherwise the identity. With `interactions=False`, `link="log"` and no `upper_bound`, every
+        prediction is the base times one factor for each column. With `interactions=False` and
+        `link="auto"`, g is the link that was learned, and `summary` names it.
+
+        Returns
+        -------
+        dict of lists
+            The `column`, `value`, `effect` and its standard error, `std`. The first entry, whose
+            column is "(base)", is the typical row itself. Every label is listed, and every number
+            of a column that has at most 50; another has 21 quantiles. A gap's value is None.
+            The errors leave out the local term, if the model has one.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from posfn import SoSRegressor
+        >>> X = pd.DataFrame({"zone": list("aab") * 100, "age": range(300)})
+        >>> y = 100 * 1.002 ** X["age"] * X["zone"].map({"a": 1.0, "b": 1.5})
+        >>> model = SoSRegressor(loss="gamma", link="log", interactions=False).fit(X, y)
+        >>> pd.DataFrame(model.effects())[:3].round(1)
+           column value  effect  std
+        0  (base)  None   134.8  0.0
+        1    zone     a     1.0  0.0
+        2    zone     b     1.5  0.0
+        """
+        check_is_fitted(self, "function_")
+        if self._tariff is None or self._variance is None:
+            raise ValueError(_TOO_OLD.format("effects"))
+        return self._tariff.table(self.function_, self._variance.loadings, self._columns)
 
     def _std_at(self, points: FloatArray, fitted: FloatArray) -> FloatArray:
         if self._variance is None:
-            raise ValueError(_NO_ERRORS)
+            raise ValueError(_TOO_OLD.format("standard errors"))
         above = fitted - self.function_.offset
         parts = [self._variance(points[rows], above[rows]) for rows in row_blocks(len(points), 256)]
         return np.sqrt(np.concatenate(parts))
 
     def _interval_at(self, points: FloatArray, fitted: FloatArray, coverage: float) -> FloatArray:
         if self._intervals is None:
-            raise ValueError(_NO_ERRORS)
+            raise ValueError(_TOO_OLD.format("intervals"))
         offset = self.function_.offset
         return self._intervals(points, fitted - offset, offset, coverage)
-
-
-def _name_of_loss(loss: Any) -> str:
-    return loss if isinstance(loss, str) else "custom"

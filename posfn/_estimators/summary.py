@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posfn._base.importance import importances
 from posfn._base.typing import FloatArray
 from posfn._columns.columns import Column, Columns
 from posfn._heads.folds import even_rows
@@ -13,7 +14,7 @@ from posfn._heads.task import Sample
 from posfn._solvers.certificate import Certificate
 from posfn._stored import Part
 
-_ROWS, _SHUFFLED_ROWS = 256, 1_024
+_PREDICTIONS, _SHUFFLED_ROWS = 2_400, (32, 1_024)  # for all the columns, and for each
 _KINDS = {"numbers": "numeric", "labels": "categorical", "dates": "date", "durations": "duration"}
 
 
@@ -30,21 +31,27 @@ class Summary(str):
 class Outline(Part):
     """What a summary needs of the fit."""
 
-    rows: FloatArray  #: a few encoded rows, on which importance is measured
+    shares: FloatArray  #: of the importance
     shapes: Shapes | None = None
     span: tuple[float, float] = (0.0, 0.0)  #: of the curved column
+    ceiling: float = np.inf
 
     @classmethod
-    def of(cls, sample: Sample, shapes: Shapes | None, n_components: int | str | None) -> "Outline":
+    def of(
+        cls,
+        sample: Sample,
+        predict: Callable[[FloatArray], FloatArray],
+        shapes: Shapes | None,
+        ceiling: float | None,
+    ) -> "Outline":
         assert sample.y is not None
         X, span = sample.X[sample.rows], (0.0, 0.0)
         if shapes is not None and shapes.curved is not None:
             x = X[:, shapes.curved]
             span = (float(np.fmin.reduce(x)), float(np.fmax.reduce(x)))
-        # Few landmarks ask for a small model.
-        most = _ROWS if isinstance(n_components, str | None) else n_components
-        count = int(np.clip(most, 8, _ROWS))
-        return cls(X[even_rows(X, sample.y[sample.rows], count)], shapes, span)
+        count = int(np.clip(min(2 * len(X), _PREDICTIONS // X.shape[1]), *_SHUFFLED_ROWS))
+        shares = importances(predict, X[even_rows(X, sample.y[sample.rows], count)], count)
+        return cls(shares, shapes, span, np.inf if ceiling is None else float(ceiling))
 
     def shape_of(self, position: int, column: Column) -> str:
         if (shapes := self.shapes) is None:
@@ -60,30 +67,14 @@ class Outline(Part):
         return ", ".join(words) or "free"
 
 
-def importances(predict: Callable[[FloatArray], FloatArray], rows: FloatArray) -> FloatArray:
-    """Return each column's share of the mean squared change when it is shuffled alone."""
-    rng, changes = np.random.default_rng(0), np.zeros(rows.shape[1])
-    count = -(-_SHUFFLED_ROWS // len(rows))
-    donors = np.concatenate([rng.permutation(len(rows)) for _ in range(count)])
-    repeated = np.tile(rows, (count, 1))
-    before = predict(repeated)
-    unit = np.abs(before).max() or 1.0
-    for position in range(rows.shape[1]):
-        shuffled = repeated.copy()
-        shuffled[:, position] = rows[donors, position]
-        changes[position] = np.mean(((predict(shuffled) - before) / unit) ** 2)
-    return changes / changes.sum() if changes.sum() > 1e-24 else 0 * changes
-
-
 def summarise(
     heading: list[str],
     columns: Columns,
     outline: Outline,
-    shares: FloatArray,
     certificate: Certificate,
 ) -> Summary:
     """Return the heading, a row for each column with the most important first, and the proof."""
-    table = [("column", "kind", "shape", "importance")]
+    shares, table = outline.shares, [("column", "kind", "shape", "importance")]
     for position in np.argsort(-shares.round(6), kind="stable").tolist():
         column = columns.each[position]
         name = column.name if isinstance(column.name, str) else f"x{column.name}"

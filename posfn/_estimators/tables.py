@@ -1,7 +1,5 @@
 """How the regressors read their tables and targets."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -12,11 +10,11 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_option, check_sample_weight, check_squarable, check_vector
-from posfn._columns.columns import Column, Columns
+from posfn._columns.columns import Columns
 from posfn._columns.frames import RawColumn, raw_columns
 from posfn._columns.schema import is_from_dtype, numeric_schema, table_schema
 from posfn._estimators.base import KernelEstimator, check_groups
-from posfn._estimators.summary import Outline, Summary, importances, summarise
+from posfn._estimators.summary import Outline, Summary, summarise
 from posfn._function import SoSFunction
 from posfn._heads.copies import merge_copies
 from posfn._heads.task import Sample, Settings
@@ -30,15 +28,9 @@ class TableEstimator(KernelEstimator):
     categorical_features: Any
     periodic_features: Any
     penalty: str
-    # A model that the first release stored has none of these.
-    _outline: Outline | None = None
-    _target_name: str | None = None
-    _upper_bound = np.inf
-
-    @property
-    def _may_have_shape(self) -> bool:
-        """Whether the arguments ask for a shape, as far as that shows before X is seen."""
-        return False
+    _columns: Columns
+    _outline: Outline
+    _target_name: str | None
 
     def _settings(self, cone: str = "full") -> Settings:
         check_option("penalty", self.penalty, ("auto", *PENALTIES))
@@ -51,14 +43,13 @@ class TableEstimator(KernelEstimator):
         targets = _check_targets(y, len(raw[0].values))
         weights = check_sample_weight(sample_weight, len(targets))
         check_squarable("y", targets[weights > 0])
-        columns = self._columns_of(raw, weights > 0, settings)
+        self._columns = columns = self._columns_of(raw, weights > 0, settings)
         # A row of no weight may hold a label that no other does, and must not warn of it.
         points = columns.encode_raw(raw, warns=weights > 0)
         sample = Sample(points, targets, weights, check_groups(groups, len(targets)), columns)
         is_learned = isinstance(settings.kernel, str | TableKernel) and settings.cone == "full"
-        is_tuned = columns.takes_missing or (is_learned and settings.alpha is None)
         # A user's own splits may keep copies apart on purpose.
-        if is_tuned and isinstance(settings.cv, Integral | None):
+        if is_learned and isinstance(settings.cv, Integral | None):
             return merge_copies(sample)
         return sample
 
@@ -78,38 +69,22 @@ class TableEstimator(KernelEstimator):
                 )
         if not is_auto:
             return numeric_schema(raw)
-        n_timed = sum(column.holds in ("dates", "durations") for column in raw)
-        # A given alpha weighs the stationary model, on any table that it has always taken.
-        if settings.alpha is not None and not self._may_have_shape and n_timed in (0, len(raw)):
-            with suppress(ValueError):
-                columns = numeric_schema(raw)
-                columns.encode_raw(raw)  # which refuses missing values
-                return columns
         return table_schema(raw, categorical, None, counted)
 
-    def _points(self, X: Any, columns: Columns | None) -> FloatArray:
-        """Encode X for prediction. A model that the first release stored has no `columns`."""
-        if columns is None:
-            return validate_data(self, X, reset=False, dtype=np.float64)
+    def _points(self, X: Any) -> FloatArray:
+        """Encode X for prediction."""
         raw = raw_columns(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return columns.encode_raw(raw)
+        return self._columns.encode_raw(raw)
 
-    def _columns_read(self, function: SoSFunction) -> Columns:
-        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        return function._columns or Columns(tuple(Column(name, "numbers") for name in names))
-
-    def _summary(
-        self, task: str, function: SoSFunction, predict: Callable[[FloatArray], FloatArray]
-    ) -> Summary:
-        outline = self._outline or Outline(function.landmarks)
-        top = f" and at most {self._upper_bound:g}" if self._upper_bound < np.inf else ""
+    def _summary(self, task: str, function: SoSFunction) -> Summary:
+        ceiling = self._outline.ceiling
+        top = f" and at most {ceiling:g}" if ceiling < np.inf else ""
         heading = [
             f"{type(self).__name__}: {task}, at least {function.offset:g}{top}",
             f"Kernel {self.kernel_}, alpha {self.alpha_:.3g}",
         ]
-        shares = importances(predict, outline.rows)
-        return summarise(heading, self._columns_read(function), outline, shares, self.certificate_)
+        return summarise(heading, self._columns, self._outline, self.certificate_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -117,7 +92,7 @@ class TableEstimator(KernelEstimator):
         is_auto = isinstance(self.kernel, str) and self.kernel == "auto"
         on_full_cone = getattr(self, "cone", "full") == "full"
         tags.input_tags.allow_nan = isinstance(self.kernel, TableKernel) or (
-            is_auto and on_full_cone and (isinstance(self.alpha, str) or self._may_have_shape)
+            is_auto and on_full_cone
         )
         return tags
 

@@ -1,6 +1,5 @@
 """The estimator of a mean and a variance."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -35,7 +34,7 @@ class SoSMeanVariance(TableEstimator):
     ----------
     alpha : float or "auto", default="auto"
         The weight of the penalty, for weights of mean 1 and errors of unit size. A large one keeps
-        the variance at its pilot, a smooth fit of its logarithm. "auto" chooses by held-out
+        the variance at the latent model's fit of its logarithm. "auto" chooses by held-out
         likelihood.
     cv : int, splitter or iterable, default=None
         The folds that give the held-out errors, so the variance is that of a prediction across
@@ -103,8 +102,7 @@ class SoSMeanVariance(TableEstimator):
         A weight says how much a row counts, not how precise it is.
         """
         settings = self._settings()
-        # With a number for alpha, the regressor would read the table for a stationary kernel.
-        sample = self._read(X, y, sample_weight, groups, replace(settings, alpha=None))
+        sample = self._read(X, y, sample_weight, groups, settings)
         assert sample.columns is not None
         check_table_size(sample.columns)
         if len(sample.rows) < _FEWEST_ROWS:
@@ -114,7 +112,7 @@ class SoSMeanVariance(TableEstimator):
             )
         fitted, tuned, certificate = fit_mean_variance(sample, settings)
         self._record(settings, tuned, certificate)
-        self._fitted, self._columns = fitted, sample.columns
+        self._fitted = fitted
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -123,7 +121,7 @@ class SoSMeanVariance(TableEstimator):
         Each has the shape (n_samples,).
         """
         check_is_fitted(self, "certificate_")
-        points = self._points(X, self._columns)
+        points = self._points(X)
         mean = self._fitted.mean(points)
         return (mean, np.sqrt(self._fitted.variance(points))) if return_std else mean
 

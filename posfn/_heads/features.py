@@ -1,64 +1,168 @@
-"""A few features from the table kernel's space, for a sum of squares to be posed on.
+"""A few features of the latent model, for a sum of squares to be posed on.
 
-The space has thousands of dimensions, but a square root of the answer lies near the pilot's fit
-of the roots. So the features are that fit, some bends of it, and the leading principal components.
+The terms span thousands of functions, but a square root of the answer lies near the roots of the
+members' means. So the features are their average, how they differ, some bends of the average, and
+then further functions of the terms.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import nnls
+from scipy.special import expit
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils.extmath import randomized_svd
 
 from posfn._base.typing import FloatArray
-from posfn._latent.model import Fit, Pilot
-from posfn._latent.terms import Bends, TableFeatures
+from posfn._kernels.basis import blank_features
+from posfn._latent import priors
+from posfn._latent.likelihood import Link
+from posfn._latent.model import Latent
+from posfn._latent.posterior import Posterior
+from posfn._latent.terms import Functions, TableKernel, owners_of
+from posfn._stored import Part
 
-# At their full size the components would stand in for the pilot, and extrapolate at random.
-_COMPONENT_SHARE = 0.3
+LEADING = 30.0  # the first feature is so large that the penalty leaves the level alone
+# At their full size the components would stand in for the members, and extrapolate at random.
+_COMPONENT_SHARE, _COMPONENT_ROWS = 0.3, 2_000
+_DIFFERENCE = 5.0  # a move between members is that much safer than any other
 _BENDS, _BEND_HEIGHT, _BEND_WIDTH = 6, 0.5, 0.15  # the width is beside the fit's spread
-# Of the kernel's own constant. A larger one is free of the penalty, and rises as the slope shrinks:
-# at 10, totals on rain were 12% high, and with the intercept alone 8% low.
-_LEVEL = 1.0
 
 
-@dataclass(frozen=True)
-class Directions:
-    """The features, and their values on the pilot's exact rows to about single precision."""
+@dataclass(frozen=True, eq=False)
+class Bends(Part):
+    """Smooth hinges of one function, so that a square can follow it and still rest at zero."""
 
-    features: TableFeatures
-    linear: FloatArray  #: before the bends
+    knots: FloatArray
+    width: float
+    height: float
 
-    def basis(self, first: FloatArray | None = None) -> FloatArray:
-        """Return the values, with those of the pilot's fit replaced if `first` is given."""
-        return self.features.with_first(self.linear, self.linear[:, 0] if first is None else first)
+    def __call__(self, values: FloatArray) -> FloatArray:
+        places = (self.knots - values[:, None]) / self.width
+        return self.height * self.width * np.logaddexp(0, places)
+
+    def slopes(self, values: FloatArray) -> FloatArray:
+        return -self.height * expit((self.knots - values[:, None]) / self.width)
 
 
-def find_directions(
-    pilot: Pilot,
-    fit: Fit,
-    count: int | None,
-    *,
-    intercept: bool,
-    reach: float,
-    extra: FloatArray | None = None,
-) -> Directions:
-    """Return up to `count` features beside the intercept.
+@dataclass(frozen=True, eq=False)
+class LatentFeatures(Part):
+    """Mixtures of the members' roots, the other functions, bends of the first, and perhaps a 1."""
 
-    The fit has a coefficient near 1. The components are `reach` times as large as in the kernel,
-    so with the fit's norm as their reach, one penalty shrinks them all as the kernel's norm would.
-    `extra` holds the thin features' weights for a function that comes before the components.
+    functions: Functions  #: the members come first
+    links: tuple[Link, ...]
+    mixing: FloatArray
+    bends: Bends
+    intercept: bool
+
+    @property
+    def kernel(self) -> Kernel:
+        return TableKernel(self.functions.terms)
+
+    @property
+    def landmarks(self) -> FloatArray:
+        return self.functions.landmarks
+
+    @property
+    def size(self) -> int:
+        others = len(self.functions.offsets) - len(self.links)
+        return self.mixing.shape[1] + others + len(self.bends.knots) + self.intercept
+
+    def __call__(self, X: FloatArray) -> FloatArray:
+        return self.at(self.functions(X))
+
+    def _roots(self, values: FloatArray) -> FloatArray:
+        """Return the roots and their slopes, of shape (2, rows, members)."""
+        return np.stack([link.root(values[:, k]) for k, link in enumerate(self.links)], axis=2)
+
+    def at(self, values: FloatArray) -> FloatArray:
+        """Return the features where the functions have these values."""
+        features, mixed = (
+            blank_features(len(values), self.size),
+            self._roots(values)[0] @ self.mixing,
+        )
+        parts = [mixed, values[:, len(self.links) :], self.bends(mixed[:, 0])]
+        np.concatenate(parts, axis=1, out=features[:, : self.size - self.intercept])
+        return features
+
+    def derivatives(self, X: FloatArray) -> FloatArray:
+        """Return the derivatives of phi, of shape (rows, inputs, features)."""
+        (roots, rates), moves = self._roots(self.functions(X)), self.functions.derivatives(X)
+        mixed = moves[..., : len(self.links)] * rates[:, None] @ self.mixing
+        bent = mixed[..., :1] * self.bends.slopes(roots @ self.mixing[:, 0])[:, None]
+        level = np.zeros((*X.shape, int(self.intercept)))
+        return np.concatenate([mixed, moves[..., len(self.links) :], bent, level], axis=2)
+
+
+def latent_features(
+    latent: Latent, held_out: FloatArray, count: int, *, intercept: bool, follows_noise: bool
+) -> tuple[LatentFeatures, FloatArray]:
+    """Return up to `count` features beside the intercept, and the other functions on the rows.
+
+    `held_out` has each member's values from fits that did not see their rows.
     """
-    room = pilot.thin.shape[1] + _BENDS + 2 if count is None else max(count, 2)
-    n_bends = min(_BENDS, (room - 2) // 2)
-    others = reach * _COMPONENT_SHARE * pilot.components
-    if extra is not None:
-        others = np.column_stack([extra, others])
-    others = others[:, : room - 2 - n_bends]
-    weights = np.column_stack([np.zeros(len(others)), others])
-    linear = pilot.thin @ weights
-    offsets = -linear.mean(axis=0)
-    offsets[0] = _LEVEL
-    spread = float(fit.values.std()) or 1.0
-    knots = np.quantile(fit.values, (np.arange(n_bends) + 0.5) / max(n_bends, 1))
-    bends = Bends(knots, _BEND_WIDTH * spread, _BEND_HEIGHT)
-    features = replace(pilot.features(fit, weights, offsets), bends=bends, intercept=intercept)
-    return Directions(features, np.column_stack([fit.values, linear + offsets]))
+    roots, members = latent.roots(held_out), latent.members
+    shares = member_shares(latent, roots**2)
+    differences = _DIFFERENCE * (np.eye(len(shares))[:, 1:] - shares[:, None])
+    mixing = np.column_stack([LEADING * shares, differences])[:, :count]
+    average, room = roots @ shares, count - mixing.shape[1]
+    n_bends = min(_BENDS, room // 2 if follows_noise else room)
+    knots = np.quantile(average, (np.arange(n_bends) + 0.5) / max(n_bends, 1))
+    width = _BEND_WIDTH * (float(average.std()) or 1.0)
+    bends = Bends(LEADING * knots, LEADING * width, _BEND_HEIGHT / LEADING)
+
+    slope = members[0].likelihood.link.spread / 2  # of a root, at the mean
+    weights = slope * _COMPONENT_SHARE * components(latent, room - n_bends)
+    if follows_noise and weights.size:
+        errors = np.sqrt(np.maximum(latent.rows.y, 0)) - average
+        weights = np.column_stack([_noise_weights(latent, errors), weights[:, :-1]])
+    functions, others = centred_functions(latent, weights)
+    links = tuple(each.likelihood.link for each in members)
+    return LatentFeatures(functions, links, mixing, bends, intercept), others
+
+
+def member_shares(latent: Latent, means: FloatArray) -> FloatArray:
+    """Return the shares in which held-out means predict best, drawn a little towards equal ones."""
+    rows, likelihood, count = latent.rows, latent.members[0].likelihood, means.shape[1]
+    if count == 1:
+        return np.ones(1)
+    likelihood, average = replace(likelihood, power=min(likelihood.power, 1.0)), means.mean(axis=1)
+    sizes = np.sqrt(rows.weights / likelihood.variances(average))
+    errors = sizes * (rows.y - average)
+    errors *= np.where(errors > 0, likelihood.trust(errors), 1)  # a far overshoot must count
+    pull = np.eye(count) * (errors.std() or 1.0) / priors.SHARE_DEVIATION
+    design = np.vstack([means * sizes[:, None], pull])
+    shares = nnls(design, np.append(sizes * average + errors, pull.sum(axis=1) / count))[0]
+    return shares / shares.sum() if shares.any() else np.full(count, 1 / count)
+
+
+def components(latent: Latent, count: int) -> FloatArray:
+    """Return the weights of the best member's leading principal components."""
+    design = latent.members[0].fit.design
+    deviations, some = np.sqrt(design.variances), design.features[:_COMPONENT_ROWS]
+    if not (count := min(count, *some.shape)):
+        return np.zeros((len(deviations), 0))
+    centred = (some - some.mean(axis=0)) * deviations.astype(some.dtype)
+    axes = randomized_svd(centred, count, n_iter=3, random_state=0)[2]
+    return deviations[:, None] * axes.T
+
+
+def centred_functions(latent: Latent, weights: FloatArray) -> tuple[Functions, FloatArray]:
+    """Return the members and the centred functions of these weights, and the latter's values."""
+    functions, values = latent.functions(weights), latent.members[0].fit.design @ weights
+    offsets = functions.offsets - np.append(np.zeros(len(latent.members)), values.mean(axis=0))
+    return replace(functions, offsets=offsets), values - values.mean(axis=0)
+
+
+def _noise_weights(latent: Latent, errors: FloatArray) -> FloatArray:
+    """Return weights of the latent model's features that follow the size of its errors."""
+    design, sizes = latent.members[0].fit.design, np.sqrt(np.abs(errors))
+    if np.ptp(sizes) == 0:
+        return np.zeros(len(design.owners))
+    # One amplitude for the columns' own terms, and one for the joint ones.
+    n_additive = len(owners_of(latent.kernel.terms.additive))
+    owners = np.where(design.owners, 1 + (np.arange(len(design.owners)) >= n_additive), 0)
+    design = replace(design, owners=owners, variances=np.where(owners, 0.1 * design.variances, 1))
+    target = (sizes - sizes.mean()) / sizes.std()
+    weights = Posterior(design, np.ones(len(sizes)), target, 0.9, n_updates=5).weights
+    return weights * sizes.std() / sizes.mean()

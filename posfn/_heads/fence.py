@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
-from posfn._heads.fitting import Model
 from posfn._heads.losses import Regression
 from posfn._heads.medians import LocalMedians
-from posfn._heads.shapes.model import ShapedModel
-from posfn._heads.task import Task
-from posfn._kernels.basis import Features
+from posfn._heads.shapes.spline import Spline
+from posfn._heads.squares import Squares, Total
+from posfn._heads.task import ValueTask
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.spline_problem import Misfit
 
@@ -21,7 +20,7 @@ _EXACT_FIT = 1e-3  # a held-out error on a constant that is not worth lowering, 
 
 
 @dataclass(frozen=True)
-class Fenced(Task):
+class Fenced(ValueTask):
     """A task whose targets are pulled in to a fence.
 
     Tolerances are relative to the objective, which one gross outlier can swamp. While the fit
@@ -34,8 +33,6 @@ class Fenced(Task):
     reach: float  #: of the fence, beyond `low` and `high`
     delta: float  #: the loss is linear in residuals beyond this
     is_constant: bool  #: every target is the same
-
-    has_exact_noise: ClassVar[bool] = False
 
     @classmethod
     def around(
@@ -58,7 +55,7 @@ class Fenced(Task):
         return replace(self.exact, targets=targets)
 
     @property
-    def targets(self) -> FloatArray:
+    def targets(self) -> FloatArray:  # type: ignore[override]
         return self.inner.targets
 
     def misfit(self, design: FloatArray, rows: IntArray) -> Misfit:
@@ -67,13 +64,14 @@ class Fenced(Task):
     def linearised(self, rows: IntArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
         return self.inner.linearised(rows, fitted)
 
-    def pose(self, features: Features, basis: FloatArray, rows: IntArray) -> SoSProblem:
-        return self.inner.pose(features, basis, rows)
+    def pose(self, basis: FloatArray, rows: IntArray) -> SoSProblem:
+        return self.inner.pose(basis, rows)
 
-    def predict(
-        self, features: Features, basis: FloatArray, factors: list[FloatArray]
-    ) -> FloatArray:
-        return self.inner.predict(features, basis, factors)
+    def predict(self, basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
+        return self.inner.predict(basis, factors)
+
+    def of_levels(self, values: FloatArray) -> FloatArray:
+        return self.inner.of_levels(values)
 
     def losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
         losses = self.inner.losses(rows, predictions)
@@ -84,19 +82,17 @@ class Fenced(Task):
         return np.maximum(losses, self.inner.losses(rows, close))
 
 
-def solve_unfenced(model: Model | ShapedModel, task: Regression | Fenced) -> SoSSolution:
+def solve_unfenced(model: Squares | Spline, task: Fenced, total: Total | None) -> SoSSolution:
     """Solve the exact task. A fence moves out for as long as the fit comes near a target on it."""
-    solution = model.solve(task)
-    if not isinstance(task, Fenced):
-        return solution
+    solution = model.solve(task, total)
     pulled = (task.exact.targets - task.inner.targets)[model.rows]
     if not (moved := pulled != 0).any():
         return solution
     far = model.rows[moved]
-    fitted = task.predict(model.features, model.basis[moved], solution.factors)
+    fitted = task.predict(model.basis[moved], solution.factors)
     room = np.sign(pulled[moved]) * (task.inner.targets[far] - fitted.T)
     if room.min() <= task.delta + task.reach / 10:
-        return solve_unfenced(model, replace(task, reach=_FENCE * task.reach))
+        return solve_unfenced(model, replace(task, reach=_FENCE * task.reach), total)
     excess = task.exact.losses(far, fitted) - task.inner.losses(far, fitted)
     objective = solution.certificate.objective + len(solution.factors) * float(excess.sum())
     return replace(solution, certificate=replace(solution.certificate, objective=objective))

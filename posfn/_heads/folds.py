@@ -1,18 +1,23 @@
 """Which rows tuning fits on, and which it holds out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
+from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from posfn._base.typing import FloatArray, IntArray
+from posfn._heads.path import Trial, Tuned, choose_trial
 from posfn._heads.task import Sample, Settings
 
 Split = tuple[IntArray, IntArray]
 
 FOLDS = 5
+# Of the likeliest alpha, in order of preference. Another must win by this many standard errors.
+_MULTIPLES, _MARGIN = (1.0, 10.0, 0.1), 1.5
 _ENOUGH_HELD_OUT = 1_200  # rows; folds beyond these are no better a guide to alpha
 
 
@@ -110,3 +115,29 @@ def _runs(rows: IntArray, n_folds: int, n_rows: int) -> list[Split]:
         raise ValueError(f"cv={n_folds} asks for more folds than there are rows, {n_rows}.")
     order = np.argsort(rows)
     return [(order[a], order[b]) for a, b in KFold(min(n_folds, len(rows))).split(order)]
+
+
+def tune_near(
+    likeliest: float,
+    path: Callable[[list[float], IntArray, IntArray], Iterable[FloatArray]],
+    losses: Callable[[IntArray, FloatArray], FloatArray],
+    rows: IntArray,
+    splits: list[Split],
+    kernel: Kernel,
+    settings: Settings,
+) -> Tuned:
+    """Keep the likeliest alpha unless a neighbour clearly predicts better, or try the given one.
+
+    `path(alphas, train, test)` predicts the positions `test` of `rows` at each falling alpha.
+    """
+    alphas = [likeliest * each for each in _MULTIPLES]
+    alphas = alphas if settings.alpha is None else [settings.alpha]
+    settings.report(f"tuning alpha on {len(splits)} split(s) of {len(rows):,} rows")
+    falling, rows = sorted(alphas, reverse=True), rows[np.concatenate([s[1] for s in splits])]
+    answers = dict(
+        zip(falling, held_out(partial(path, falling), splits, settings.n_jobs), strict=True)
+    )
+    trial = choose_trial([Trial(a, losses(rows, answers[a]), answers[a]) for a in alphas], _MARGIN)
+    for alpha, score in trial.path:
+        settings.report(f"alpha {alpha:.3g}, held-out loss {score:.6g}")
+    return Tuned(kernel, trial.alpha, rows, trial, ((kernel, trial),))

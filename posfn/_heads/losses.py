@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import boxcox, xlogy
 
 from posfn._base.linalg import weighted_gram
 from posfn._base.typing import FloatArray, IntArray
-from posfn._heads.task import Task
-from posfn._kernels.basis import Features
+from posfn._heads.task import ValueTask
 from posfn._solvers.custom_loss import CustomLoss
 from posfn._solvers.losses import HuberLoss, LogLoss, Loss, PinballLoss, SquaredLoss
 from posfn._solvers.problem import SoSProblem
@@ -21,33 +20,26 @@ _LEAST_VARIANCE = 0.02  # of a count or a proportion, beside that at the mean
 
 
 @dataclass(frozen=True)
-class Regression(Task):
+class Regression(ValueTask):
     """Squared loss, and what the other losses share with it."""
 
     y: FloatArray
-    targets: FloatArray  #: what the sum of squares should fit: y less the bound, perhaps fenced
+    targets: FloatArray
     weights: FloatArray
     bound: float = 0.0
     trace_penalty: float = 0.0
-    match_total: bool = False
 
     weighs_rows: ClassVar[bool] = True  #: a weight repeats a row, and is not its trials
-    has_exact_noise: ClassVar[bool] = False  #: the loss knows the noise's least size
 
     def loss(self, rows: IntArray) -> Loss:
         return SquaredLoss(self.targets[rows], self.weights[rows])
 
-    def pose(self, features: Features, basis: FloatArray, rows: IntArray) -> SoSProblem:
+    def pose(self, basis: FloatArray, rows: IntArray) -> SoSProblem:
         problem = self._unpenalised(basis, rows)
         if self.trace_penalty:
             trace = self.trace_penalty * np.eye(basis.shape[1])[None]
             linear = trace if problem.linear is None else problem.linear + trace
             problem = replace(problem, linear=linear)
-        if self.match_total:
-            total = float(self.weights[rows] @ (self.y[rows] - self.bound))
-            problem = replace(
-                problem, total=(weighted_gram(basis, self.weights[rows])[None], total)
-            )
         return problem
 
     def tamed(self) -> Self:
@@ -67,18 +59,23 @@ class Regression(Task):
         return self.weights[rows] * self.loss(rows).terms(predictions)
 
     def misfit(self, design: FloatArray, rows: IntArray) -> Misfit:
-        """Return the loss on `rows` of a function that is linear in its coefficients."""
         return Misfit(design, self.loss(rows))
 
     def linearised(self, rows: IntArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return each row's expected curvature, and the residual that gives its slope."""
         loss = self.loss(rows)
         stiffness = 2 * self.weights[rows] * (loss.size() / loss.unit() / loss.unit())
         return stiffness, self.targets[rows] - fitted
 
 
-class PoissonRegression(Regression):
-    """The sum of w (f - y log f): a log loss on the rows with y > 0, and a linear term."""
+@dataclass(frozen=True, kw_only=True)
+class TweedieRegression(Regression):
+    """The sum of w m^(1 - power) (f - y log f): a log loss where y > 0, and a linear term.
+
+    Where f is the mean m, that has the slope of Tweedie's deviance. Power 1 is Poisson's.
+    """
+
+    power: float
+    means: FloatArray
 
     weighs_rows = False
 
@@ -86,29 +83,45 @@ class PoissonRegression(Regression):
     def _mean(self) -> float:
         return float(np.average(self.y, weights=self.weights))
 
+    @cached_property
+    def _weights(self) -> FloatArray:
+        return self.weights * self.means ** (1 - self.power)
+
+    def about(self, rows: IntArray, fitted: FloatArray) -> Self:
+        """Return the task whose means on `rows` are these fitted ones."""
+        means, positive = self.means.copy(), self.y[self.y > 0]
+        least = min(_LEAST_VARIANCE * self._mean, positive.min()) if len(positive) else 1.0
+        means[rows] = np.maximum(self.bound + fitted, least)
+        return replace(self, means=means)
+
     def _unpenalised(self, basis: FloatArray, rows: IntArray) -> SoSProblem:
-        part, linear = self.misfit(basis, rows), weighted_gram(basis, self.weights[rows])[None]
+        part, linear = self.misfit(basis, rows), weighted_gram(basis, self._weights[rows])[None]
         return SoSProblem(part.design, part.loss, 1.0, linear=linear, constant=part.constant)
 
     def misfit(self, design: FloatArray, rows: IntArray) -> Misfit:
-        counts, linear = self.weights[rows] * self.y[rows], self.weights[rows] @ design
-        constant = self.bound * float(self.weights[rows].sum())
+        weights = self._weights[rows]
+        counts, linear = weights * self.y[rows], weights @ design
+        constant = self.bound * float(weights.sum())
         if not (seen := counts > 0).any():  # only the linear term is left, so the fit is zero
-            nothing = SquaredLoss(np.zeros(len(rows)), self.weights[rows])
-            return Misfit(design, nothing, linear, constant)
+            return Misfit(design, SquaredLoss(np.zeros(len(rows)), weights), linear, constant)
         floors = np.full(seen.sum(), -self.bound)
-        total = float(np.median(self.weights[rows]) * self.y[rows].sum())
+        total = float(np.median(self.weights[rows]) * (counts / self.weights[rows]).sum())
         loss = LogLoss(floors, counts[seen], self._mean, typical_total=total)
         return Misfit(design[seen], loss, linear, constant)
 
     def linearised(self, rows: IntArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
-        variances = np.maximum(self.bound + fitted, _LEAST_VARIANCE * self._mean or 1.0)
-        return self.weights[rows] / variances, self.targets[rows] - fitted
+        means = np.maximum(self.bound + fitted, _LEAST_VARIANCE * self._mean or 1.0)
+        return self.weights[rows] / means**self.power, self.targets[rows] - fitted
 
     def losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
         # A fold that saw no counts predicts zero for every setting, and must not hide the rest.
         y, f = self.y[rows], np.maximum(self.bound + predictions, 1e-12 * self._mean + 1e-300)
-        return 2 * self.weights[rows] * (xlogy(y, y / f) - y + f)
+        ratios, lower = y / f, 2 - self.power
+        if self.power == 1:
+            halves = xlogy(ratios, ratios) - ratios + 1
+        else:  # the Box-Cox transform is the logarithm at Gamma's power
+            halves = (ratios - 1 - boxcox(ratios, lower)) / (self.power - 1)
+        return 2 * self.weights[rows] * f**lower * halves
 
 
 class BinomialRegression(Regression):

@@ -1,11 +1,11 @@
 """The fitted mean and variance, as an estimator stores them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
 from posfn._heads.precision import precision_features
-from posfn._latent.terms import TableFeatures
 from posfn._stored import Part
 
 
@@ -13,10 +13,10 @@ from posfn._stored import Part
 class MeanVariance(Part):
     """mean = centre + scale * m(x), and variance = unit / (floor + |factor' phi(x)|²)."""
 
-    mean_features: TableFeatures
+    mean_features: Callable[[FloatArray], FloatArray]
     centre: float
     scale: float  #: of either sign
-    variance_features: TableFeatures
+    variance_features: Callable[[FloatArray], FloatArray]
     factor: FloatArray
     floor: float
     unit: float

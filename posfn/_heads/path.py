@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from sklearn.gaussian_process.kernels import Kernel
 
-from posfn._base.typing import FloatArray
+from posfn._base.typing import FloatArray, IntArray
 
 _ALPHA_STEP, _COARSE_STEP = 10**0.5, 10**0.75
 _MAX_ALPHAS = 24
@@ -34,6 +36,28 @@ class Trial:
     @property
     def score(self) -> float:
         return float(np.nan_to_num(self.losses.mean(), nan=np.inf, posinf=np.inf))
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A kernel and alpha, with what the search learned on the way."""
+
+    kernel: Kernel
+    alpha: float
+    rows: IntArray | None = None  #: the rows that were held out
+    trial: Trial | None = None  #: their losses and predictions
+    tried: tuple[tuple[Kernel, Trial], ...] = ()  #: every kernel, with its best alpha
+
+    def results(self) -> dict[str, list[Any]]:
+        """Return an entry for each kernel and alpha that was tried."""
+        entries = [(kernel, *step) for kernel, trial in self.tried for step in trial.path]
+        chosen = [kernel is self.kernel and alpha == self.alpha for kernel, alpha, _ in entries]
+        return {
+            "kernel": [str(kernel) for kernel, _, _ in entries],
+            "alpha": [float(alpha) for _, alpha, _ in entries],
+            "loss": [score for _, _, score in entries],
+            "chosen": chosen,
+        }
 
 
 def first_good_enough(trials: list[Trial], margin: float) -> int:

@@ -13,83 +13,77 @@ from posfn._heads.losses import (
     BinomialRegression,
     CustomRegression,
     HuberRegression,
-    PoissonRegression,
     Regression,
+    TweedieRegression,
 )
 from posfn._heads.medians import local_medians
-from posfn._heads.scales import learn_length_scales
-from posfn._heads.task import Plan, Sample, TablePlan
+from posfn._heads.shapes.spec import Shapes
+from posfn._heads.squares import Total
+from posfn._heads.task import Plan, Sample, Settings
 from posfn._kernels.landmarks import Budget
 
-LOSSES = ("squared", "poisson", "huber", "absolute", "binomial")
+_POWERS = {"poisson": 1.0, "gamma": 2.0, "tweedie": None}
+LOSSES = ("squared", *_POWERS, "huber", "absolute", "binomial")
 _FEW_ROWS, _MANY_ROWS = 100, 3_000
 _HUBER_THRESHOLD = 1.35  # noise deviations: 95% efficient on normal noise
 
 
 def plan_regression(
-    loss: Any, delta: float | str, squared: Regression, sample: Sample, solver: str = "auto"
+    loss: Any,
+    delta: float | str,
+    power: float,
+    squared: Regression,
+    sample: Sample,
+    solver: str = "auto",
 ) -> tuple[Regression | Fenced, Plan]:
     """Return the task that has `loss` on the data of `squared`, and its plan."""
     rows, fields = sample.rows, vars(squared)
-    if squared.match_total and squared.weights @ squared.targets < 0:
-        raise ValueError(
-            "match_total=True cannot be met: the mean of y is below lower_bound, "
-            f"{squared.bound:g}, and no prediction can be. Reduce lower_bound, or set "
-            "match_total=False."
-        )
-
-    def scales(seed: int) -> FloatArray:
-        return learn_length_scales(sample.X[rows], squared.y[rows], sample.weights[rows], seed=seed)
-
-    def robust_scales(seed: int) -> FloatArray:
-        local = local_medians(sample, seed)
-        X, weights = sample.X[local.rows], sample.weights[local.rows]
-        return learn_length_scales(X, local.tame(squared.y), weights, seed=seed)
-
     if callable(loss):
         custom = CustomRegression(**fields, function=loss)
         custom.loss(rows).check()
         # It has no largest target: the handicap on a runaway fit needs a loss that can be zero.
-        plan = Plan(scales, n_folds=3, table=TablePlan(squared.targets))
+        budget = Budget(least=12, most=25)  # CVXPY writes out rows times Q
         if solver == "auto" and custom.loss(rows[:_FEW_ROWS]).has_symmetric_cones():
             # A step's system has an unknown for each row, or else for each entry of Q.
             most = 200 if len(rows) <= _MANY_ROWS else max(int((2e7 / len(rows)) ** 0.5), 25)
-            return custom, replace(plan, budget=Budget(least=min(60, most), most=most))
-        table = TablePlan(squared.targets, n_features=12)  # CVXPY writes out rows times Q
-        return custom, replace(plan, budget=Budget(least=12, most=25), table=table)
+            budget = Budget(least=min(60, most), most=most)
+        return custom, Plan(squared.targets, n_folds=3, budget=budget)
     largest = float(np.abs(squared.targets[rows]).max())
-    plan = Plan(scales, largest_target=largest, table=TablePlan(squared.targets))
+    plan = Plan(squared.targets, is_mean=True, largest_target=largest)
     if loss == "squared":
         return squared, replace(plan, families=("matern", "rbf"), n_folds=None)
     # The other losses have no leave-one-out formula. Folds cost more, so they try less.
     plan = replace(plan, budget=Budget(least=60, most=200))
-    if loss == "poisson":
-        _check_counts(squared)
-        return PoissonRegression(**fields), plan
+    if loss in _POWERS:
+        _check_amounts(squared, loss, power := _POWERS[loss] or float(power))
+        means = np.full(len(squared.y), np.average(squared.y, weights=squared.weights) or 1.0)
+        return TweedieRegression(**fields, power=power, means=means), plan
     if loss == "binomial":
         _check_proportions(squared.y)
-        table = TablePlan(squared.targets, are_proportions=True)
-        return BinomialRegression(**fields), replace(plan, table=table)
-    local = local_medians(sample, 0)
+        return BinomialRegression(**fields), replace(plan, links=("logit",))
+    local = local_medians(sample)
     if loss == "huber":
         threshold = _HUBER_THRESHOLD * local.noise if isinstance(delta, str) else float(delta)
         task = Fenced.around(HuberRegression(**fields, delta=threshold), local, delta=threshold)
     else:
         task = Fenced.around(AbsoluteRegression(**fields), local)
-    largest = float(np.abs(task.inner.targets[rows]).max())
-    table = TablePlan(task.inner.targets, tail=0.1, is_robust=True)
-    return task, replace(plan, length_scales=robust_scales, largest_target=largest, table=table)
+    largest = float(np.abs(task.targets[rows]).max())
+    return task, replace(
+        plan, targets=task.targets, tail=0.1, is_robust=True, is_mean=False, largest_target=largest
+    )
 
 
-def _check_counts(task: Regression) -> None:
-    if task.y.min() < 0:
+def _check_amounts(task: Regression, loss: str, power: float) -> None:
+    if (outside := (task.y < 0) | ((task.y == 0) & (task.weights > 0) & (power == 2))).any():
+        rule = "be positive, at a power of 2," if power == 2 else "not be negative"
+        other = "'tweedie' with a power below 2" if task.y.min() == 0 else "'squared'"
         raise ValueError(
-            f"y must not be negative under loss='poisson'; its least value is {task.y.min():g}. "
-            "Correct those rows, or use loss='squared'."
+            f"y must {rule} under loss={loss!r}; row {outside.argmax()} has "
+            f"{task.y[outside.argmax()]:g}. Correct such rows, or use loss={other}."
         )
     if task.bound < 0:
         raise ValueError(
-            "lower_bound must not be negative under loss='poisson', which takes the logarithm "
+            f"lower_bound must not be negative under loss={loss!r}, which takes the logarithm "
             f"of the prediction; got {task.bound:g}."
         )
 
@@ -112,3 +106,21 @@ def _check_proportions(y: FloatArray) -> None:
             f"has {y[outside.argmax()]:g}. Pass successes over trials, with the trials as "
             "sample_weight."
         )
+
+
+def total_to_keep(
+    task: Regression, plan: Plan, settings: Settings, shapes: Shapes | None, *, is_asked: bool
+) -> Total | None:
+    """Return the total that the user asked for, or that a mean on the latent model keeps anyway."""
+    weights, ceiling = task.weights[task.weights > 0], (shapes and shapes.ceiling) or np.inf
+    total = float(task.weights @ (task.targets if is_asked else plan.targets))
+    if not is_asked:
+        is_kept = plan.is_mean and settings.is_latent and 0 < total < ceiling * weights.sum()
+        return (weights, total) if is_kept else None
+    if total < 0:
+        raise ValueError(
+            "match_total=True cannot be met: the mean of y is below lower_bound, "
+            f"{task.bound:g}, and no prediction can be. Reduce lower_bound, or set "
+            "match_total=False."
+        )
+    return weights, total

@@ -6,24 +6,21 @@ import numpy as np
 
 from posfn._base.linalg import weighted_gram
 from posfn._base.typing import FloatArray, IntArray
+from posfn._heads.features import LEADING
 from posfn._heads.task import Task
-from posfn._kernels.basis import Features
 from posfn._solvers.losses import LogLoss
 from posfn._solvers.problem import SoSProblem
 
-# The leading feature is so large that the penalty leaves the overall size alone. Stored models
-# predict with this number too, so a change needs a migration.
-_LEADING_SIZE = 30.0
 _ROOM = 10.0  # the variance never passes this multiple of the largest squared residual
 
 
 def precision_features(linear: FloatArray) -> FloatArray:
-    """Turn a pilot h of the log variance, and other functions g, into exp(-h/2) (1, h, g).
+    """Turn a latent fit h of the log variance, and other functions g, into exp(-h/2) (1, h, g).
 
-    The first is the root of the pilot's precision, which a sum of bumps could not follow over
+    The first is the root of that fit's precision, which a sum of bumps could not follow over
     several orders of magnitude. The others bend it.
     """
-    leading = np.full(len(linear), _LEADING_SIZE)
+    leading = np.full(len(linear), LEADING)
     return np.exp(-linear[:, :1] / 2) * np.column_stack([leading, linear / 2])
 
 
@@ -38,7 +35,7 @@ class PrecisionTask(Task):
     def floor(self) -> float:
         return 1 / (_ROOM * float(self.squares.max()))
 
-    def pose(self, features: Features, basis: FloatArray, rows: IntArray) -> SoSProblem:
+    def pose(self, basis: FloatArray, rows: IntArray) -> SoSProblem:
         weights, costs = self.weights[rows], self.weights[rows] * self.squares[rows]
         return SoSProblem(
             basis,

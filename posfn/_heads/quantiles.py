@@ -12,9 +12,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.fence import Fenced
 from posfn._heads.losses import Regression, density_at_fit
 from posfn._heads.medians import local_medians
-from posfn._heads.scales import learn_length_scales
-from posfn._heads.task import Plan, Sample, TablePlan
-from posfn._kernels.basis import Features
+from posfn._heads.task import Plan, Sample
 from posfn._kernels.landmarks import Budget
 from posfn._solvers.losses import PinballLoss, pinball
 from posfn._solvers.problem import SoSProblem
@@ -45,15 +43,16 @@ class QuantileTask(Regression):
         heights = np.exp(-(ndtri(self.levels) ** 2) / 2)  # of a normal density, over its peak
         return density * heights.sum() * self.weights[rows], residuals
 
-    def pose(self, features: Features, basis: FloatArray, rows: IntArray) -> SoSProblem:
+    def pose(self, basis: FloatArray, rows: IntArray) -> SoSProblem:
         n_levels = len(self.levels)
         running_sum = sparse.kron(sparse.csc_array(np.tri(n_levels)), sparse.eye_array(len(rows)))
         return SoSProblem(basis, self.loss(rows), 1.0, n_levels, sparse.csc_array(running_sum))
 
-    def predict(
-        self, features: Features, basis: FloatArray, factors: list[FloatArray]
-    ) -> FloatArray:
+    def predict(self, basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
         return stack_levels(basis, factors)
+
+    def of_levels(self, values: FloatArray) -> FloatArray:
+        return values
 
     def losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
         residuals = self.targets[rows, None] - predictions
@@ -63,21 +62,16 @@ class QuantileTask(Regression):
 def plan_quantiles(exact: QuantileTask, sample: Sample) -> tuple[Fenced, Plan]:
     """Return the task behind its fence, and how it is tuned."""
     share = min(exact.levels[0], 1 - exact.levels[-1])  # an extreme level needs more of its tail
-    task, rows = Fenced.around(exact, local_medians(sample, 0), share=share), sample.rows
-    targets = task.inner.targets[rows]
-
-    def scales(seed: int) -> FloatArray:
-        # A pinball fit is noisier than a squared one, and bears long scales less well.
-        return learn_length_scales(sample.X[rows], targets, sample.weights[rows], seed=seed) / 2
-
+    task, rows = Fenced.around(exact, local_medians(sample), share=share), sample.rows
     return task, Plan(
-        scales,
-        multipliers=(1.0, 2.0),
+        task.targets,
+        needs_held_out=True,
+        tail=0.05,
+        n_features=20,
+        multipliers=(0.5, 1.0),  # a pinball fit is noisier, and bears long scales less well
         budget=_BUDGET,
         n_folds=3 if len(rows) >= _MANY_ROWS else 5,
-        largest_target=float(np.abs(targets).max()),
-        needs_held_out=True,
-        table=TablePlan(task.inner.targets, n_features=20, tail=0.05, cross_fits=True),
+        largest_target=float(np.abs(task.targets[rows]).max()),
     )
 
 

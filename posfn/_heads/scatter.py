@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from posfn._base import limits
 from posfn._base.typing import FloatArray
 from posfn._columns.aspects import find_aspects
 from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Coordinate, evaluate, slopes
-from posfn._latent.evidence import gram_with, update_variances
+from posfn._latent.posterior import Design, Posterior
 from posfn._stored import Part
 
 SCATTER_ROWS = 4_000
@@ -91,12 +90,13 @@ def _telling_blocks(
     columns: Columns, X: FloatArray, surprises: FloatArray, most: int
 ) -> list[Coordinate]:
     """Return the columns' smooth blocks that explain more of the surprises than chance would."""
-    if not most or len(X) < _FEWEST_ROWS or X.shape[1] > limits.TABLE_COLUMNS:
+    if not most or len(X) < _FEWEST_ROWS:
         return []
     surprises = (surprises - surprises.mean()) / (surprises.std() or 1.0)
     scored = []
-    for aspect in find_aspects(columns, X, surprises):
-        block = replace(aspect.blocks[0], table=aspect.blocks[0].table[:, :_MOST_LABELS])
+    for aspect in find_aspects(columns, X, surprises, _WAVES):
+        block = (*aspect.blocks, *aspect.lines)[0]
+        block = replace(block, table=block.table[:, :_MOST_LABELS])
         basis = block(X)
         gram, moment = basis.T @ basis + np.eye(basis.shape[1]), surprises @ basis
         explained = moment @ np.linalg.solve(gram, moment)
@@ -109,13 +109,15 @@ def _fit_sizes(
     blocks: list[FloatArray], sizes: FloatArray, predicted: FloatArray
 ) -> tuple[list[FloatArray], FloatArray]:
     """Return each block's weights and the logarithm that they predict, by Fisher's scoring."""
-    features, widths = np.hstack(blocks), [block.shape[1] for block in blocks]
-    owners = np.repeat(np.arange(len(blocks)), widths)
-    variances, noise = np.full(len(blocks), 0.3), 0.6
+    widths = [block.shape[1] for block in blocks]
+    design = Design(
+        np.hstack(blocks), np.full(sum(widths), 0.3), np.repeat(range(1, len(blocks) + 1), widths)
+    )
+    noise = 0.6
     for _ in range(_STEPS):
-        gram = gram_with(features, predicted + _surprises(sizes, predicted))
-        fit = update_variances(gram, len(sizes), owners, variances, noise)
+        target = predicted + _surprises(sizes, predicted)
+        fit = Posterior(design, np.ones(len(sizes)), target, noise, n_updates=1)
         # A normal residual's size has a relative variance of 0.57, and few rows may show less.
-        variances, noise = np.maximum(fit.variances, 1e-3), max(fit.noise, 0.3)
-        predicted = features @ fit.mean
-    return np.split(fit.mean, np.cumsum(widths)[:-1]), predicted
+        design = replace(design, variances=np.maximum(fit.variances, 1e-3))
+        noise, predicted = max(fit.noise, 0.3), fit.values
+    return np.split(fit.weights, np.cumsum(widths)[:-1]), predicted

@@ -1,9 +1,8 @@
 """What an estimator hands to tuning: its data, its problem, and how to search."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
@@ -11,10 +10,11 @@ from sklearn.gaussian_process.kernels import Kernel
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Columns
-from posfn._kernels.basis import Features
 from posfn._kernels.landmarks import Budget
+from posfn._latent.likelihood import LINKS
 from posfn._latent.terms import TableKernel
 from posfn._solvers.problem import SoSProblem
+from posfn._solvers.spline_problem import Misfit
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,10 @@ class Task(ABC):
     """One estimator's problem on its data. `rows` index that data; `basis` is their features."""
 
     @abstractmethod
-    def pose(self, features: Features, basis: FloatArray, rows: IntArray) -> SoSProblem:
+    def pose(self, basis: FloatArray, rows: IntArray) -> SoSProblem:
         """Return the problem on `rows`, with any alpha."""
 
-    def predict(
-        self, features: Features, basis: FloatArray, factors: list[FloatArray]
-    ) -> FloatArray:
+    def predict(self, basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
         return squared_norms(basis @ np.hstack(factors))
 
     @abstractmethod
@@ -50,32 +48,47 @@ class Task(ABC):
         """Return the weighted loss of each held-out row."""
 
 
-@dataclass(frozen=True)
-class TablePlan:
-    """How a task uses the table kernel."""
+class ValueTask(Task):
+    """A task whose loss is a function of the fit's values and the targets."""
 
-    targets: FloatArray  #: the pilot fits their roots
-    n_features: int = 32  #: under n_components="auto"
-    tail: float = 0.01  #: the share at each end that may be gross outliers
-    is_robust: bool = False  #: the pilot resists outliers of any size
-    cross_fits: bool = False  #: each training row gets the value of a pilot that left it out
-    are_proportions: bool = False  #: of as many trials as their weights
+    targets: FloatArray  #: what the head should fit: y less the floor, perhaps fenced
+    has_exact_noise: ClassVar[bool] = False  #: the loss knows the noise's least size
+
+    def of_levels(self, values: FloatArray) -> FloatArray:
+        """Return predictions, from a column of values for each level."""
+        return values[:, 0]
+
+    @abstractmethod
+    def misfit(self, design: FloatArray, rows: IntArray) -> Misfit:
+        """Return the loss on `rows` of a function that is linear in its coefficients."""
+
+    @abstractmethod
+    def linearised(self, rows: IntArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return each row's expected curvature, and the residual that gives its slope."""
 
 
 @dataclass(frozen=True)
 class Plan:
     """How to build features for a task, and how widely to search."""
 
-    #: From a seed, the scales in the units of X that the search for a kernel starts from.
-    length_scales: Callable[[int], FloatArray]
+    targets: FloatArray  #: that the latent model, or a search for length scales, fits
     intercept: bool = True
-    families: tuple[str, ...] = ("matern",)  #: what kernel="auto" tries
-    multipliers: tuple[float, ...] = (1.0, 0.5)  #: of the scales, in order of preference
+    needs_held_out: bool = False  #: cross-validate even when nothing is left to tune
+
+    # On the latent model.
+    links: tuple[str, ...] = LINKS
+    interactions: bool = True
+    tail: float = 0.01  #: the share at each end that may be gross outliers
+    is_robust: bool = False  #: it follows about the median
+    is_mean: bool = False  #: the head estimates what the latent model does, and keeps the total
+    n_features: int = 12  #: under n_components="auto"
+
+    # On landmarks.
+    families: tuple[str, ...] = ("matern",)  #: what kernel="auto" tries on a smaller cone
+    multipliers: tuple[float, ...] = (1.0, 0.5)  #: of the length scales, in order of preference
     budget: Budget | None = None
     n_folds: int | None = 5  #: None is approximate leave-one-out, for squared loss
     largest_target: float | None = None  #: what a fit should not far exceed outside the data
-    needs_held_out: bool = False  #: cross-validate even when nothing is left to tune
-    table: TablePlan | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +107,12 @@ class Settings:
     seed: int
     verbose: int
     penalty: str = "frobenius"
+
+    @property
+    def is_latent(self) -> bool:
+        """Whether the head stands on the latent model, and not on a kernel's landmarks."""
+        is_learned = isinstance(self.kernel, TableKernel) or self.kernel == "auto"
+        return is_learned and self.cone == "full"
 
     def penalty_for(self, kernel: Kernel) -> str:
         if self.penalty != "auto":

@@ -1,184 +1,144 @@
-"""Learn the additive kernel's amplitudes and the broad kernel's scales, on a linear model.
+"""Learn the scales of joint kernels, each replaced by its projection on a few landmarks.
 
-The additive kernel is a sum of blocks of features, each of one column. The broad one is a smooth
-kernel on all the columns. W holds its inputs, U the same times their scales, and Z the landmarks'.
+W holds a kernel's inputs, U the same times their scales, and Z the landmarks'.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
+from posfn._base.linalg import spreads_of
 from posfn._base.typing import FloatArray, IntArray
-from posfn._columns.aspects import Aspect
-from posfn._columns.coordinates import Coordinate, Levels, evaluate
-from posfn._latent.evidence import (
-    Posterior,
-    SignDescent,
-    gram_with,
-    joint_gradient,
-    update_variances,
-)
-from posfn._latent.joint import Joint, landmark_count
+from posfn._latent import priors
+from posfn._latent.evidence import Fit, SignDescent, joint_gradient
+from posfn._latent.joint import Joint
+from posfn._latent.likelihood import Likelihood
+from posfn._latent.posterior import Design, Posterior, level_design, precision_for
+from posfn._latent.rows import Rows
 
-# These were chosen on 21 real tables and seven small sets; the error is flat around each.
-_ROWS, _STEPS, _RIVAL_FEATURES = 3_000, 12, 300
-_FIRST_SCALE, _FIRST_SOFTNESS, _PRIOR_PRECISION = 1.5, 1.0, 2.0
-SOFTNESS = (0.03, 5.0)
-_FAINT = 0.05  # a feature whose signal over noise is less, on all the rows, is dropped
-_REVIVED = 1e-4  # the variance from which a block that seemed idle gets a second hearing
+ROWS, _STEPS, _REDRAWN = 3_000, 11, 4  # the landmarks are drawn anew after so many steps
+_RIVAL_FEATURES = 300
+_STATIONARY_ROWS, _STATIONARY_LANDMARKS = 1_200, 200
+_MATERN = 2.0  # the softness that is nearest to a Matérn 5/2 kernel
 
 
-@dataclass(frozen=True)
-class Additive:
-    """The additive model of a standardised target, with a constant last."""
+class Candidate:
+    """A joint kernel on its way to the scales and the softness of greatest evidence."""
 
-    blocks: tuple[Coordinate, ...]
-    features: FloatArray  #: on the rows, times the roots of their weights
-    owners: IntArray  #: the block of each feature
-    mean: FloatArray
-    variances: FloatArray
-    noise: float
-    strengths: FloatArray  #: each feature's signal over noise
+    def __init__(
+        self,
+        W: FloatArray,
+        groups: IntArray,
+        scales: FloatArray,
+        softness: tuple[float, float],
+        n_landmarks: int,
+        variance: float = 0.3,
+    ) -> None:
+        """Start at `scales`, one for each group of inputs. `softness` is a range."""
+        self._W, self._groups, self._softness = W[:ROWS], groups, softness
+        self._guess = np.log(np.append(scales, np.clip(1.0, *softness)))
+        self._descent, self._n_landmarks = SignDescent(self._guess), n_landmarks
+        self.variance = variance
 
+    @property
+    def unit(self) -> Joint:
+        """The kernel, with a variance of 1."""
+        values = np.exp(self._descent.position)
+        return Joint(values[self._groups], float(np.clip(values[-1], *self._softness)))
 
-@dataclass(frozen=True)
-class Inputs:
-    """What the joint kernels see."""
+    def draw_landmarks(self, rng: np.random.Generator) -> None:
+        joint = self.unit
+        self._landmarks = joint.landmarks(joint.scaled(self._W), self._n_landmarks, rng)
 
-    coordinates: tuple[Coordinate, ...]
-    groups: IntArray  #: of each input; a group shares a scale
-    relevance: FloatArray  #: a first guess at each group's scale
+    def design(self) -> Design:
+        joint, dtype = self.unit, precision_for(len(self._W))
+        self._U = U = joint.scaled(self._W)
+        self._whitening = joint.whitening(Z := U[self._landmarks])
+        self._radii = joint.radii(U, Z, dtype)
+        self._similarities = joint.profile(self._radii)
+        return Design.of(self._similarities @ self._whitening.astype(dtype), 1, self.variance)
 
-
-def fit_additive(
-    aspects: list[Aspect], X: FloatArray, target: FloatArray, root_weights: FloatArray, dtype: type
-) -> Additive:
-    """Return the model with its faint features dropped."""
-    blocks = tuple(block for aspect in aspects for block in aspect.blocks)
-    widths = [block.table.shape[1] for block in blocks]
-    owners = np.repeat(np.arange(len(blocks) + 1), [*widths, 1])
-    features: FloatArray = np.column_stack([evaluate(blocks, X), np.ones(len(X))]).astype(dtype)
-    features *= root_weights[:, None].astype(dtype)
-    gram = gram_with(features, root_weights * target)
-    fit = update_variances(gram, len(X), owners, np.full(len(blocks) + 1, 0.1), 0.3, steps=6)
-    variances = np.maximum(fit.variances, _REVIVED)
-    strengths = np.diag(gram)[:-1] * variances[owners] / fit.noise
-    kept = (strengths > _FAINT) | (owners == len(blocks))
-    blocks = tuple(
-        replace(block, table=block.table[:, kept[owners == index]])
-        for index, block in enumerate(blocks)
-    )
-    return Additive(
-        blocks,
-        features[:, kept],
-        owners[kept],
-        fit.mean[kept],
-        variances,
-        fit.noise,
-        strengths[kept],
-    )
-
-
-def choose_inputs(aspects: list[Aspect], additive: Additive, X: FloatArray) -> Inputs:
-    """Return each aspect's place, and for labels their main effect too: like ones then lie near."""
-    effects, first = [], 0
-    for aspect in aspects:
-        own = range(first, first := first + len(aspect.blocks))
-        table = sum(additive.blocks[i].table @ additive.mean[additive.owners == i] for i in own)
-        effects.append(replace(aspect.inputs, table=np.asarray(table)[:, None]))
-    sizes = evaluate(tuple(effects), X).std(axis=0) + 1e-9
-    relevance = list(np.sqrt(sizes / sizes.sum() + 0.3 / len(sizes)))
-    coordinates = [aspect.inputs for aspect in aspects]
-    for index, (aspect, effect) in enumerate(zip(aspects, effects, strict=True)):
-        wanted = aspect.inputs.table.shape[1] > (2 if isinstance(effect, Levels) else 1)
-        if wanted and sizes[index] > 0.01:
-            coordinates.append(replace(effect, table=effect.table / sizes[index]))
-            relevance[index] *= 0.7
-            relevance.append(relevance[index])
-    widths = [coordinate.table.shape[1] for coordinate in coordinates]
-    return Inputs(
-        tuple(coordinates), np.repeat(np.arange(len(widths)), widths), np.array(relevance)
-    )
+    def step(self, posterior: Posterior, own: slice) -> None:
+        """Follow the gradient, given a posterior whose features `own` are the last design."""
+        joint, U, whitening = self.unit, self._U, self._whitening
+        slopes, moments = posterior.shared(own)
+        outer = slopes @ whitening.T.astype(slopes.dtype) * self._similarities
+        radii = joint.radii(Z := U[self._landmarks], Z)
+        inner = whitening @ (moments - np.eye(len(Z))) @ whitening.T / 2 * joint.profile(radii)
+        by_rows = joint_gradient(outer, self._radii, U, Z, joint.softness)
+        by_landmarks = joint_gradient(inner, radii, Z, Z, joint.softness)
+        by_scale = np.bincount(self._groups, by_rows[0] + by_landmarks[0])
+        departure = self._descent.position - self._guess
+        departure[:-1] -= departure[:-1].mean() * 0.9
+        gradient = np.append(by_scale, by_rows[1] + by_landmarks[1])
+        self._descent.step(gradient + priors.SCALE_PRECISION * departure)
+        self.variance = float(posterior.variances[own][0])
 
 
-def learn_broad(
-    additive: Additive,
-    inputs: Inputs,
-    W: FloatArray,
-    target: FloatArray,
-    root_weights: FloatArray,
+def learn_joints(
+    candidates: list[Candidate],
+    additive: Fit,
+    rows: Rows,
     rng: np.random.Generator,
-) -> tuple[Joint, FloatArray, float]:
-    """Return the broad kernel, the blocks' variances and the noise, from the first rows.
+    *,
+    may_drop: bool = True,
+) -> tuple[FloatArray, float]:
+    """Move the candidates, and drop any that is idle. Return the additive variances and noise."""
+    some, whole, posterior = slice(ROWS), additive.design, additive.posterior
+    # Only the strongest additive features compete with the kernels. The rest keep their fit.
+    is_held = np.argsort(np.argsort(-posterior.strengths)) >= _RIVAL_FEATURES
+    held = whole.part(is_held, some) @ posterior.weights[is_held]
+    rivals = whole.part(~is_held, some)
+    fit = Fit(additive.likelihood, rivals, 0.7 * additive.noise, additive.values[some])
 
-    The kernel is replaced by its projection on a few landmarks, so a step is linear in the rows.
-    """
-    rows, dtype = slice(_ROWS), additive.features.dtype
-    W, features = W[rows], additive.features[rows]
-    root_weights = root_weights[rows, None].astype(dtype)
-    # Only the strongest additive features compete with the kernel. The rest keep their fit.
-    held = np.argsort(-additive.strengths)[_RIVAL_FEATURES:]
-    held_fit = features[:, held] @ additive.mean[held]
-    target = (root_weights[:, 0] * target[rows] - held_fit).astype(dtype)
-    features, owners = np.delete(features, held, axis=1), np.delete(additive.owners, held)
-    fixed = np.column_stack([features, target])
-    fixed_gram = gram_with(features, target)
-    variances, noise = np.append(additive.variances, 0.3), 0.7 * additive.noise
-    guess = np.log(np.append(_FIRST_SCALE * inputs.relevance, _FIRST_SOFTNESS))
-    descent = SignDescent(guess)
-
-    def kernel() -> Joint:
-        softness = np.clip(np.exp(descent.position[-1]), *SOFTNESS)
-        return Joint(np.exp(descent.position[inputs.groups]), float(softness))
+    def beside_rivals(fit: Fit) -> tuple[Fit, list[slice]]:
+        design = replace(rivals, variances=fit.design.variances[: len(rivals.owners)])
+        ends = [len(design.owners)]
+        for candidate in candidates:
+            design = design.beside(candidate.design())
+            ends.append(len(design.owners))
+        places = [slice(*pair) for pair in pairwise(ends)]
+        return replace(fit, design=design).improved(rows[some], held=held), places
 
     for step in range(_STEPS):
-        joint = kernel()
-        U = W * joint.scales
-        if step % 4 == 0:
-            landmarks = joint.landmarks(U, landmark_count(W.shape[1]), rng)
-        Z = U[landmarks]
-        whitening, radii = joint.whitening(Z), joint.radii(U, Z, dtype)
-        similarities = joint.profile(radii) * root_weights
-        basis = similarities @ whitening.astype(dtype)
-        cross = basis.T @ fixed
-        gram = np.block([[basis.T @ basis, cross], [cross.T, fixed_gram]])
-        blocks = np.append(np.full(len(Z), len(variances) - 1), owners)
-        fit = update_variances(gram, len(U), blocks, variances, noise)
-        outer, inner = _kernel_gradients(fit, basis, fixed, whitening, variances[-1], noise)
-        inner_radii = joint.radii(Z, Z)
-        parts = (
-            joint_gradient(outer * similarities, radii, U, Z, joint.softness),
-            joint_gradient(inner * joint.profile(inner_radii), inner_radii, Z, Z, joint.softness),
-        )
-        by_scale, by_softness = parts[0][0] + parts[1][0], parts[0][1] + parts[1][1]
-        slopes = np.append(np.bincount(inputs.groups, by_scale), by_softness)
-        # A normal prior asks for evidence before the scales part from their first guess.
-        departure = descent.position - guess
-        departure[:-1] -= departure[:-1].mean() * 0.9
-        descent.step(slopes + _PRIOR_PRECISION * departure)
-        variances, noise = fit.variances, fit.noise
+        for candidate in [] if step % _REDRAWN else candidates:
+            candidate.draw_landmarks(rng)
+        fit, places = beside_rivals(fit)
+        fit = fit if step % _REDRAWN else fit.measured(rows[some])
+        for candidate, own in zip(candidates, places, strict=True):
+            candidate.step(fit.posterior, own)
+    fit, places = beside_rivals(fit)
+    # Each may seem idle beside the other, so they are also judged together.
+    spans = [*places, slice(places[0].start, None)]
+    *gains, both = (fit.posterior.gain(own) * len(rows) / len(held) for own in spans)
+    if may_drop and (both < priors.GAIN or min(gains) < priors.IDLE_GAIN):
+        del candidates[slice(None) if both < priors.GAIN else np.argmin(gains)]
+        fit = beside_rivals(fit)[0]
     # A block's held features were not counted, so it keeps a quarter of its first variance.
-    thinned = np.unique(additive.owners[held])
-    variances[thinned] = np.maximum(variances[thinned], additive.variances[thinned] / 4)
-    return replace(kernel(), variance=variances[-1]), variances[:-1], noise
+    learned = np.zeros(whole.owners.max() + 1)
+    learned[rivals.owners] = fit.design.variances[: len(rivals.owners)]
+    floors = np.isin(whole.owners, whole.owners[is_held]) * whole.variances / 4
+    return np.maximum(learned[whole.owners], floors), fit.noise
 
 
-def _kernel_gradients(
-    fit: Posterior,
-    basis: FloatArray,
-    fixed: FloatArray,
-    whitening: FloatArray,
-    variance: float,
-    noise: float,
-) -> tuple[FloatArray, FloatArray]:
-    """Return the gradients of minus the log evidence in the matrices k(U, Z) and k(Z, Z).
+def stationary_scales(rows: Rows, likelihood: Likelihood, seed: int) -> FloatArray:
+    """Return the length scales of a Matérn 5/2 kernel, from a model with that one joint term."""
+    rng, rows, spreads = np.random.default_rng(seed), rows[:_STATIONARY_ROWS], spreads_of(rows.X)
+    W, count = (rows.X - rows.X.mean(axis=0)) / spreads, len(spreads)
+    level = Fit.start(likelihood, level_design(len(rows)), 0.5, rows).improved(rows)
 
-    `basis` is the kernel's features, and `fixed` the additive ones and the target. With the target
-    among them, the residuals' term is one more row of a product.
-    """
-    count = len(whitening)
-    mean = fit.mean[:count]
-    moments = fit.covariance[:, :count] + np.outer(fit.mean, mean)
-    pull = (np.vstack([moments, -mean]) @ whitening.T / noise).astype(basis.dtype)
-    outer = basis @ pull[:count] + fixed @ pull[count:]
-    return outer, whitening @ (moments[:count] / variance - np.eye(count)) @ whitening.T / 2
+    def start(scale: float) -> tuple[float, Candidate]:
+        scales = np.full(count, scale / count**0.5)
+        candidate = Candidate(W, np.arange(count), scales, (_MATERN,) * 2, _STATIONARY_LANDMARKS)
+        candidate.draw_landmarks(rng)
+        fit = replace(level, design=level.design.beside(candidate.design()))
+        return likelihood.deviance(
+            rows, fit.improved(rows, n_updates=4).left_out_means(rows)
+        ), candidate
+
+    # The evidence often has a rough and a smooth optimum.
+    best = min(map(start, (1.5, 6.0, 24.0, 96.0)), key=lambda pair: pair[0])[1]
+    learn_joints([best], level, rows, rng, may_drop=False)
+    # The two kernels then have the same curvature at zero.
+    return spreads * (5 / 3 * _MATERN) ** 0.5 / best.unit.scales

@@ -1,61 +1,91 @@
-"""Raise the evidence, or marginal likelihood, of a Gaussian model.
+"""Raise the one objective: the evidence, or marginal likelihood, times the priors.
 
-Variances have MacKay's closed-form updates. A kernel's scales take steps along their gradient.
+The likelihood is replaced by its quadratic model about the present fit. Variances then have
+MacKay's closed-form updates, and a kernel's scales take steps along their gradient.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from posfn._base.linalg import inverse
-from posfn._base.typing import FloatArray, IntArray
+from posfn._base.typing import FloatArray
+from posfn._latent.likelihood import Likelihood
+from posfn._latent.posterior import Design, Posterior
+from posfn._latent.rows import Rows
 
-_LEAST_NOISE = 1e-5  # beside a target of unit variance; single precision resolves no less
-_VARIANCES = (1e-7, 1e2)
+_SETTLED = 0.1  # of the noise's deviation: a smaller step ends the scoring
 _FIRST_STEP, _LARGEST_STEP = 0.4, 0.7  # in a logarithm
 
 
 @dataclass(frozen=True)
-class Posterior:
-    """A linear model whose weights have one prior variance a block, and MacKay's next guess."""
+class Fit:
+    """The latent function on the rows, with the settings for the next step."""
 
-    mean: FloatArray
-    covariance: FloatArray
-    hat_core: FloatArray  #: the covariance over the noise that it assumed
-    variances: FloatArray
+    likelihood: Likelihood
+    design: Design
     noise: float
+    values: FloatArray
+    #: Each value's variance given the other rows, over the noise. It costs more than a step.
+    doubts: Any = 0.0
+    last: Posterior | None = None
 
+    @classmethod
+    def start(cls, likelihood: Likelihood, design: Design, noise: float, rows: Rows) -> Self:
+        """Start at the targets themselves, but off the bounds."""
+        means = rows.y
+        if likelihood.link.name != "plain":
+            share = 0.1 if likelihood.trials is None else 1 / (1 + likelihood.trials * rows.weights)
+            means = share + (1 - share) * np.clip(rows.y, 0, likelihood.link.top)
+        return cls(likelihood, design, noise, likelihood.link.inverse(means))
 
-def gram_with(features: FloatArray, target: FloatArray) -> FloatArray:
-    """Return the Gram matrix of the features with the target as a last column."""
-    stacked = np.column_stack([features, target.astype(features.dtype)])
-    return (stacked.T @ stacked).astype(float)
+    @property
+    def posterior(self) -> Posterior:
+        assert self.last is not None
+        return self.last
 
+    def under(self, likelihood: Likelihood) -> Self:
+        """Return the same means, to go on under another likelihood."""
+        means, slopes = self.likelihood.link(self.values)
+        values = likelihood.link.inverse(means)
+        doubts = self.doubts * (slopes / np.maximum(likelihood.link(values)[1], 1e-300)) ** 2
+        return type(self)(likelihood, self.design, self.noise, values, doubts)
 
-def update_variances(
-    gram: FloatArray,
-    n_rows: int,
-    owners: IntArray,
-    variances: FloatArray,
-    noise: float,
-    steps: int = 1,
-) -> Posterior:
-    """Take `steps` of MacKay's updates. `gram` is that of the features, then the target.
+    def measured(self, rows: Rows) -> Self:
+        doubts = self.posterior.doubts()
+        return replace(self._unpulled(rows, doubts - self.doubts), doubts=doubts)
 
-    `owners` gives each feature's block, as an index into `variances`.
-    """
-    features, moment, square = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
-    for _ in range(steps):
-        prior = variances[owners]
-        covariance = inverse(features / noise + np.diag(1 / prior))
-        hat_core = covariance / noise
-        mean = hat_core @ moment
-        freedom = np.bincount(owners, 1 - np.diag(covariance) / prior, len(variances))
-        sizes = np.bincount(owners, mean**2, len(variances))
-        variances = np.clip(sizes / np.maximum(freedom, 1e-9), *_VARIANCES)
-        misfit = square - mean @ (2 * moment - features @ mean)
-        noise = max(misfit / max(n_rows - freedom.sum(), 1.0), _LEAST_NOISE)
-    return Posterior(mean, covariance, hat_core, variances, noise)
+    def _unpulled(self, rows: Rows, doubts: Any) -> Self:
+        """Move each noisy row's value towards the fit of the other rows.
+
+        It has pulled its own fit, and about that it would seem less noisy than it is.
+        """
+        likelihood, pulls = (
+            self.likelihood,
+            doubts * self.posterior.scales * self.posterior.residuals,
+        )
+        if likelihood.link.name == "plain":
+            return self
+        moves = likelihood.noisiness(rows, self.values, self.noise) * pulls
+        return replace(self, values=likelihood.within_reach(rows, self.values, self.values - moves))
+
+    def left_out_means(self, rows: Rows) -> FloatArray:
+        return self.likelihood.link(self.posterior.left_out(rows.shares))[0]
+
+    def improved(self, rows: Rows, most: int = 1, *, held: Any = 0.0, **options: Any) -> Self:
+        """Take up to `most` steps of scoring. `held` is a part of the values that stays fixed."""
+        fit, likelihood = self, self.likelihood
+        options = {"n_updates": 1, **likelihood.noise_options} | options
+        for _ in range(most):
+            scales, target = likelihood.linearised(rows, fit.values, fit.doubts)
+            last = Posterior(fit.design, scales, target - scales * held, fit.noise, **options)
+            old, design = fit.values, replace(fit.design, variances=last.variances)
+            values = likelihood.within_reach(rows, old, last.values + held)
+            fit = replace(fit, design=design, noise=last.noise, values=values, last=last)
+            fit = fit._unpulled(rows, fit.doubts)
+            if np.mean((scales * (fit.values - old)) ** 2) < _SETTLED**2 * last.noise:
+                break
+        return fit
 
 
 class SignDescent:

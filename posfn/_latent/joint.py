@@ -13,7 +13,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._stored import Part
 
 _CHUNK_ENTRIES = 2**17  # so that the passes over a chunk stay in cache
-_FAR = 40.0  # beyond this the kernel is negligible, and denormal numbers would be slow
+_FAR = 25.0  # beyond this the kernel is negligible, and denormal numbers would be slow
 _JITTER = 1e-5  # single precision resolves no more of a Gram matrix
 _EXPLAINED = 1e-4  # of the variance: a row with less than this left needs no landmark
 _AXIS_ROWS = 100  # that find a group's principal axis
@@ -41,6 +41,10 @@ class Joint(Part):
     scales: FloatArray
     softness: float
     variance: float = 1.0
+    first: int = 0  #: of the model's inputs, the first that has one of these scales
+
+    def scaled(self, inputs: FloatArray) -> FloatArray:
+        return inputs[..., self.first : self.first + len(self.scales)] * self.scales
 
     def radii(self, left: FloatArray, right: FloatArray, dtype: Any = float) -> NDArray[Any]:
         """Return sqrt(c² + r²) between scaled inputs, or between stacks of them."""
@@ -58,7 +62,7 @@ class Joint(Part):
     def _radii(self, left: FloatArray, right: FloatArray, dtype: Any) -> NDArray[Any]:
         # The product cancels heavily at short scales, so it is always in double precision.
         radii = (left @ right).astype(dtype, copy=False)
-        np.clip(radii, self.softness**2, _FAR**2, out=radii)
+        np.clip(radii, self.softness**2, (self.softness + _FAR) ** 2, out=radii)
         return np.sqrt(radii, out=radii)
 
     def profile(self, radii: NDArray[Any], out: NDArray[Any] | None = None) -> NDArray[Any]:

@@ -1,109 +1,170 @@
-"""Learn the table kernel from the roots of the targets."""
+"""Learn the terms: the columns' own, then the scale on which they add, then the joint ones."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from posfn._base.linalg import cholesky
 from posfn._base.typing import FloatArray, IntArray
-from posfn._columns.aspects import Aspect, find_aspects
-from posfn._columns.columns import Columns
-from posfn._columns.coordinates import evaluate
-from posfn._latent.broad import Additive, choose_inputs, fit_additive, learn_broad
-from posfn._latent.evidence import Posterior, gram_with, update_variances
-from posfn._latent.joint import Joint, fitting_count
-from posfn._latent.local import Leftover, learn_local
-from posfn._latent.model import EXACT_ROWS, precision_for, takes_local
-from posfn._latent.rows import Roots
-from posfn._latent.terms import TableKernel, TableTerms
+from posfn._columns.aspects import Aspect
+from posfn._columns.coordinates import Coordinate, Levels, Trend, evaluate
+from posfn._latent import priors
+from posfn._latent.broad import ROWS, Candidate, learn_joints
+from posfn._latent.evidence import Fit
+from posfn._latent.joint import Joint, landmark_count
+from posfn._latent.likelihood import Likelihood
+from posfn._latent.posterior import Design, level_design
+from posfn._latent.rows import Rows
+from posfn._latent.terms import Terms, is_plain, owners_of
 
-_FINE = 3.0  # a local scale, in reciprocal deviations of its column
-_LEAST_SPREAD = 1e-14  # of roots whose mean square is 1; less is round-off
-_FLAT_NOISE = 1e-7  # for a constant: it implies an alpha that hardly shrinks it
-
-
-def learn_table_kernel(
-    columns: Columns,
-    roots: Roots,
-    seed: int,
-    report: Callable[[str], None],
-    *,
-    seeks_local: bool = True,
-) -> TableKernel:
-    """Fit the additive kernel, then the broad one beside it, then a local one to what is left."""
-    rng = np.random.default_rng(seed)
-    aspects, some = find_aspects(columns, roots.X, roots.values), roots.head(EXACT_ROWS)
-    X, weights, dtype = some.X, some.weights, precision_for(len(some.X))
-    target = some.values - np.average(some.values, weights=weights)
-    spread = max(float(np.sqrt(np.average(target**2, weights=weights))), _LEAST_SPREAD)
-    if not aspects or spread == _LEAST_SPREAD:
-        flat = Joint(np.zeros(0), 1.0, noise := max(spread**2, _FLAT_NOISE))
-        return TableKernel(TableTerms((), (), flat, None, noise), columns)
-    target, root_weights = target / spread, np.sqrt(weights)
-
-    report("learning each column's amplitudes")
-    additive = fit_additive(aspects, X, target, root_weights, dtype)
-    inputs = choose_inputs(aspects, additive, X)
-    W = evaluate(inputs.coordinates, X)
-    report("learning the broad kernel's length scales")
-    broad, variances, noise = learn_broad(additive, inputs, W, target, root_weights, rng)
-    fit, leftover = _refit(additive, broad, variances, noise, W, target, root_weights, rng)
-
-    found = None
-    if seeks_local and takes_local(len(roots.X)):
-        report("looking for a local kernel")
-        found = learn_local(W, inputs.groups, broad, leftover, rng)
-    local, share = found or (None, 1.0)
-
-    # Back to the units of the roots, less the blocks that the rows could not tell from zero.
-    noise = fit.noise * spread**2
-    blocks = tuple(
-        replace(block, table=block.table * spread * np.sqrt(variance))
-        for block, variance in zip(additive.blocks, fit.variances, strict=False)
-        if block.table.size and variance * len(roots.X) > 1e-2 * fit.noise
-    )
-    broad = replace(broad, variance=fit.variances[-1] * spread**2)
-    local = local and replace(local, variance=local.variance * noise)
-    terms = TableTerms(blocks, inputs.coordinates, broad, local, share * noise)
-    return TableKernel(_fading(terms, aspects, inputs.groups), columns)
+STATIONARY_LANDMARKS = 200  # in the fit; so smooth a kernel needs few
+_FAINT = 0.05  # a feature whose signal over noise is less, on all the rows, is dropped
+_REVIVED = 1e-4  # the variance from which a block that seemed idle gets a second hearing
 
 
-def _refit(
-    additive: Additive,
-    broad: Joint,
-    variances: FloatArray,
-    noise: float,
-    W: FloatArray,
-    target: FloatArray,
-    root_weights: FloatArray,
+@dataclass(frozen=True)
+class Inputs:
+    """What the broad and the local kernel see."""
+
+    coordinates: tuple[Coordinate, ...]
+    relevance: FloatArray  #: a first guess at each coordinate's scale
+
+    @property
+    def groups(self) -> IntArray:
+        widths = [coordinate.table.shape[1] for coordinate in self.coordinates]
+        return np.repeat(np.arange(len(widths)), widths)
+
+
+def learn_terms(
+    aspects: list[Aspect],
+    rows: Rows,
+    likelihoods: tuple[Likelihood, ...],
+    extra: Design | None,
     rng: np.random.Generator,
-) -> tuple[Posterior, Leftover]:
-    """Learn the amplitudes once more, on all the rows and more landmarks. The broad one is last."""
-    unit, U, dtype = replace(broad, variance=1.0), W * broad.scales, additive.features.dtype
-    Z = U[unit.landmarks(U, fitting_count(W.shape[1]), rng)]
-    basis = unit(U, Z, dtype) @ unit.whitening(Z).astype(dtype)
-    basis *= root_weights[:, None].astype(dtype)
-    features = np.hstack([additive.features, basis])
-    owners = np.append(additive.owners, np.full(len(Z), len(variances)))
-    gram = gram_with(features, root_weights * target)
-    fit = update_variances(gram, len(W), owners, np.append(variances, broad.variance), noise, 2)
-    residuals = (root_weights * target - features @ fit.mean.astype(dtype)) / np.sqrt(fit.noise)
-    influence = features @ cholesky(fit.hat_core).astype(dtype)
-    return fit, Leftover(residuals, influence, root_weights)
+    *,
+    interactions: bool,
+) -> tuple[Terms, Joint | None]:
+    """Return every term but the local one, and the broad kernel even if it was not kept.
 
+    The features `extra` are fitted beside them.
+    """
+    blocks = tuple(block for aspect in aspects for block in (*aspect.blocks, *aspect.lines))
+    design = Design.of(evaluate(blocks, rows.X), owners_of(blocks), 0.1)
+    design = replace(design.beside(level_design(len(rows))).beside(extra), n_signed=0)
+    fit = Fit.start(likelihoods[0], design, 0.3, rows).improved(rows, n_updates=3).measured(rows)
+    # A term that one wild row decides fits that row well, so only the other rows can tell.
+    trust = fit.likelihood.trust(fit.likelihood.residuals(rows, fit.left_out_means(rows)))
+    fit = fit.improved(rows := replace(rows, weights=rows.weights * trust**2), n_updates=3)
 
-def _fading(terms: TableTerms, aspects: list[Aspect], groups: IntArray) -> TableTerms:
-    """Cut the local kernel's tail outside the data, or a forecast would keep the last wiggle."""
-    if terms.local is None:
-        return terms
-    scales = terms.local.scales[np.unique(groups, return_index=True)[1]]
-    fine = [(a.beyond, s) for a, s in zip(aspects, scales, strict=False) if a.beyond and s > _FINE]
-    return replace(
-        terms,
-        inputs=(*terms.inputs, *(beyond for beyond, _ in fine)),
-        broad=replace(terms.broad, scales=np.pad(terms.broad.scales, (0, len(fine)))),
-        local=replace(
-            terms.local, scales=np.append(terms.local.scales, [2 * s**2 for _, s in fine])
-        ),
+    variances = np.maximum(fit.design.variances, _REVIVED)
+    is_kept = fit.posterior.strengths * variances / fit.design.variances > _FAINT
+    if not interactions:  # a table of effects lists their errors
+        is_kept[np.flatnonzero(is_plain(blocks))] = True
+    blocks, fit = _keeping(
+        is_kept, blocks, replace(fit, design=replace(fit.design, variances=variances))
     )
+    fit, likelihoods = _best_scale(fit, likelihoods, rows)
+    is_curve = np.repeat([isinstance(b, Trend) for b in blocks], [len(b.table.T) for b in blocks])
+    if is_curve.any() and fit.posterior.gain(np.flatnonzero(is_curve)) < priors.GAIN:
+        blocks, fit = _keeping(~is_curve, blocks, fit)
+        fit, likelihoods = _best_scale(fit, likelihoods, rows)
+    if not (aspects and interactions):
+        additive = _scaled(blocks, fit.design.variances)
+        return Terms(additive, (), (), None, fit.noise, likelihoods), None
+
+    inputs, sizes = _choose_inputs(aspects, blocks, fit)
+    W = evaluate(inputs.coordinates, rows.X[:ROWS])
+    scales = priors.BROAD_SCALE * inputs.relevance
+    candidates = [Candidate(W, inputs.groups, scales, priors.SOFTNESS, landmark_count(W.shape[1]))]
+    # The stationary term sees the numeric columns with no warp, which would roughen it.
+    lines = tuple(aspect.lines[0] for aspect in aspects if aspect.lines)
+    softness, own = priors.STATIONARY_SOFTNESS, [bool(aspect.lines) for aspect in aspects]
+    if sizes[own].sum() >= priors.STATIONARY_SHARE * sizes.sum():
+        scales = priors.STATIONARY_SCALE * softness**0.5 * _relevance(sizes[own])
+        W, count = (
+            evaluate(lines, rows.X[:ROWS]),
+            min(landmark_count(len(lines)), STATIONARY_LANDMARKS // 2),
+        )
+        candidates.append(
+            Candidate(
+                W, np.arange(len(lines)), scales, (softness,) * 2, count, priors.STATIONARY_VARIANCE
+            )
+        )
+    variances, noise = learn_joints(kept := candidates[:], fit, rows, rng)
+
+    broad = replace(candidates[0].unit, first=len(lines))
+    joints = tuple(
+        replace(broad if each is candidates[0] else each.unit, variance=each.variance)
+        for each in kept
+    )
+    coordinates = (*lines, *inputs.coordinates)
+    return Terms(_scaled(blocks, variances), coordinates, joints, None, noise, likelihoods), broad
+
+
+def _keeping(
+    is_kept: Any, blocks: tuple[Coordinate, ...], fit: Fit
+) -> tuple[tuple[Coordinate, ...], Fit]:
+    """Drop some of the blocks' features, which come first in the design."""
+    parts = _by_block(blocks, is_kept)
+    is_kept = np.concatenate([*parts, np.ones(len(fit.design.owners) - sum(map(len, parts)), bool)])
+    kept = tuple(replace(b, table=b.table[:, own]) for b, own in zip(blocks, parts, strict=True))
+    return kept, replace(fit, design=fit.design.part(is_kept))
+
+
+def _scaled(blocks: tuple[Coordinate, ...], variances: FloatArray) -> tuple[Coordinate, ...]:
+    """Return the blocks that have features, each at its amplitude."""
+    pairs = zip(blocks, _by_block(blocks, variances), strict=True)
+    return tuple(replace(b, table=b.table * np.sqrt(own)) for b, own in pairs if b.table.size)
+
+
+def _by_block(blocks: tuple[Coordinate, ...], values: Any) -> list[Any]:
+    return np.split(values, np.cumsum([block.table.shape[1] for block in blocks], dtype=int))[:-1]
+
+
+def _best_scale(
+    fit: Fit, likelihoods: tuple[Likelihood, ...], rows: Rows
+) -> tuple[Fit, tuple[Likelihood, ...]]:
+    """Return the additive fit that predicts best, and the likelihoods in that order."""
+    fit = fit.improved(rows).measured(rows)
+    judge = fit.likelihood.with_noise_of(rows, fit.left_out_means(rows))
+    if len(likelihoods) > 1:
+        # The mean of an uncertain hinge is rounded, about as widely as it is uncertain.
+        doubt = judge.link.spread * np.sqrt(fit.noise * np.median(fit.doubts))
+        judge = replace(
+            judge, link=replace(judge.link, corner=float(np.clip(doubt, *priors.CORNERS)))
+        )
+    fits = [fit.under(each.like(judge)).improved(rows, 2) for each in likelihoods]
+    # Curves can mimic another link, so of two that predict alike the simpler wins.
+    fits.sort(
+        key=lambda each: (
+            judge.deviance(rows, each.left_out_means(rows)) * (1 + each.posterior.leverages.mean())
+        )
+    )
+    return fits[0].measured(rows), tuple(each.likelihood for each in fits)
+
+
+def _relevance(sizes: FloatArray) -> FloatArray:
+    return np.sqrt(sizes / sizes.sum() + 0.3 / len(sizes))
+
+
+def _choose_inputs(
+    aspects: list[Aspect], blocks: tuple[Coordinate, ...], fit: Fit
+) -> tuple[Inputs, FloatArray]:
+    """Return each aspect's place, and for labels their main effect too: like ones then lie near.
+
+    Also return the size of each aspect's effect.
+    """
+    weights, features = fit.posterior.weights, fit.design.features[:ROWS]
+    parts = iter(zip(blocks, _by_block(blocks, np.arange(len(weights))), strict=True))
+    effects = [[next(parts) for _ in (*each.blocks, *each.lines)] for each in aspects]
+    sizes = np.array(
+        [np.std(sum(features[:, own] @ weights[own] for _, own in each)) + 1e-9 for each in effects]
+    )
+    coordinates, relevance = [aspect.inputs for aspect in aspects], list(_relevance(sizes))
+    for index, (place, effect) in enumerate(zip(coordinates[:], effects, strict=True)):
+        if place.table.shape[1] > (2 if isinstance(place, Levels) else 1) and sizes[index] > 0.01:
+            table = sum(block.table @ weights[own, None] for block, own in effect)
+            coordinates.append(replace(place, table=table / sizes[index]))
+            relevance[index] *= 0.7
+            relevance.append(relevance[index])
+    return Inputs(tuple(coordinates), np.array(relevance)), sizes

@@ -5,21 +5,24 @@ and sharp interactions. Each neighbourhood is an exact Gaussian process of its o
 in `broad.py`, and a metric is a scale for each input.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
-from posfn._latent.broad import SOFTNESS
-from posfn._latent.evidence import SignDescent, joint_gradient
+from posfn._columns.aspects import Aspect
+from posfn._columns.coordinates import evaluate
+from posfn._latent import priors
+from posfn._latent.evidence import Fit, SignDescent, joint_gradient
 from posfn._latent.joint import Joint, neighbourhoods
+from posfn._latent.terms import Terms
 
 # These were chosen on 21 real tables and seven small sets.
-_ROWS, _SIZE, _STARTS, _ROUNDS, _PRIOR_PRECISION = 4_000, 64, 3, 3, 0.3
-_LEAST_GAIN, _GAIN_A_SCALE = 4.0, 1.5  # in nats: less is what fitting the scales to noise gives
+_ROWS, _SIZE, _STARTS, _ROUNDS = 4_000, 64, 3, 3
 _STEPS = 5  # on one set of neighbourhoods
 _SCREENING_SIZE = 32
 _STRETCH, _MANY_VALUES, _MAX_STRETCHED = 60.0, 100, 12
+_FINE = 3.0  # a scale, in reciprocal deviations of its column
 _FIRST_SOFTNESS, _LEAST_NOISE_SHARE = 0.5, 0.007
 
 
@@ -57,7 +60,7 @@ class _Climb:
     @property
     def kernel(self) -> Joint:
         values = np.exp(self._descent.position)
-        return Joint(values[self._groups], float(np.clip(values[-3], *SOFTNESS)), values[-2])
+        return Joint(values[self._groups], float(np.clip(values[-3], *priors.SOFTNESS)), values[-2])
 
     @property
     def noise(self) -> float:
@@ -84,18 +87,54 @@ class _Climb:
             departure = self._descent.position - self._guess
             departure[:-3] -= departure[:-3].mean()
             departure[-2:] = 0.0
-            self._descent.step(slopes + _PRIOR_PRECISION * departure)
+            self._descent.step(slopes + priors.LOCAL_PRECISION * departure)
         alone = np.mean(errors[..., 0] * self._leftover.residuals[rows])
         before = np.linalg.slogdet(doubt + eye)[1].sum() + rows.size * (np.log(alone) + 1)
-        after = np.linalg.slogdet(covariance)[1].sum() + np.sum(errors * solved)
+        # Its diagonal alone is uneven noise, and no reason to keep it.
+        apart = covariance - similarities * (1 - eye)
+        before = min(before, _misfit(apart, errors, np.linalg.solve(apart, errors)))
+        after = _misfit(covariance, errors, solved)
         self.gain = float(before - after) / 2 * len(self._W) / rows.size
 
 
-def learn_local(
+def _misfit(covariance: FloatArray, errors: FloatArray, solved: FloatArray) -> float:
+    return np.linalg.slogdet(covariance)[1].sum() + np.sum(errors * solved)
+
+
+def with_local(
+    terms: Terms,
+    broad: Joint,
+    aspects: list[Aspect],
+    X: FloatArray,
+    fit: Fit,
+    rng: np.random.Generator,
+) -> Terms:
+    """Return the terms with a local one, if neighbours share enough of what `fit` leaves."""
+    posterior = fit.posterior
+    coordinates = terms.inputs[broad.first :]  # each line before them is one input
+    groups = np.repeat(np.arange(len(coordinates)), [each.table.shape[1] for each in coordinates])
+    size = np.sqrt(np.mean(posterior.scales**2))
+    leftover = Leftover(
+        posterior.residuals / np.sqrt(fit.noise), posterior.influence, posterior.scales / size
+    )
+    if not (found := _learn(evaluate(coordinates, X), groups, broad, leftover, rng)):
+        return terms
+    # Cut its tail outside the data, or a forecast would keep the last wiggle.
+    scales = found.kernel.scales[np.unique(groups, return_index=True)[1]]
+    fine = [(a.beyond, s) for a, s in zip(aspects, scales, strict=False) if a.beyond and s > _FINE]
+    local = Joint(
+        np.append(found.kernel.scales, [2 * s**2 for _, s in fine]),
+        found.kernel.softness,
+        found.kernel.variance * terms.noise / found.noise / size**2,
+        broad.first,
+    )
+    return replace(terms, inputs=(*terms.inputs, *(beyond for beyond, _ in fine)), local=local)
+
+
+def _learn(
     W: FloatArray, groups: IntArray, broad: Joint, leftover: Leftover, rng: np.random.Generator
-) -> tuple[Joint, float] | None:
-    """Return the kernel and the noise beside it, or None if neighbours share too little."""
-    if len(W) < 2 * _SCREENING_SIZE or not leftover.residuals.any():
+) -> _Climb | None:
+    if len(W) < 2 * _SCREENING_SIZE or not leftover.residuals.std() > 0:
         return None
     residuals = leftover.residuals / leftover.residuals.std()
     first, *others = (_screen(W, start, residuals, rng) for start in _starts(W, groups, broad))
@@ -107,8 +146,8 @@ def learn_local(
     for _ in range(_ROUNDS):
         if best.gain > 0:
             best.advance(min(_SIZE, len(W) // 4), _ROWS, rng)
-    needed = _LEAST_GAIN + _GAIN_A_SCALE * (groups.max() + 1)
-    return (best.kernel, best.noise) if best.gain > needed else None
+    needed = np.dot(priors.LOCAL_GAIN, [1, groups.max() + 1])
+    return best if best.gain > needed else None
 
 
 def _starts(W: FloatArray, groups: IntArray, broad: Joint) -> list[FloatArray]:

@@ -1,132 +1,288 @@
-"""A Gaussian process's linear algebra: solve (PP' + K + D) a = t, and measure the errors.
+"""The one Gaussian posterior, of t = s (Φw + a local term) + noise, and its evidence.
 
-P is thin, with a few features a row. K is a local, short-range kernel's matrix, and D the noise.
+Φ holds a few features a row, whose weights w have one prior variance a block. The local term is
+taken as independent between neighbourhoods, and only `refined` joins them. A row whose scale s is
+zero is held out.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack, solve_triangular
+from scipy.optimize import nnls
 
-from posfn._base.linalg import cholesky, inverse, whitener
+from posfn._base.linalg import cholesky, squared_norms
 from posfn._base.typing import FloatArray, IntArray
+from posfn._latent import priors
 
-_TOLERANCE = 1e-4  # of the squared residual, in standard deviations
-# Four real tables of up to 9,000 rows took under 10 steps. Reaching the cap needs no warning: it
-# gives rougher features, and the certificate is of the problem on whatever features there are.
-_MAX_ITER = 100
-EXACT_NOISE_ROWS = 15  # the weight of the belief that proportions have no more than their noise
-_MOST_LEVERAGE = 0.99
+_RESOLUTION = {np.float32: 1e-5, np.float64: 1e-8}  # the least noise, beside a unit variance
+_MOST_LEVERAGE = 0.9999
+# Of the squared residual of conjugate gradients. Reaching the cap needs no warning: it gives
+# rougher features, and the certificate is of the problem on whatever features there are.
+_TOLERANCE, _MAX_ITER = 1e-4, 100
 _POOLED = 0.15  # of a row's noise is taken from all the rows, and more as its leverage grows
+KNOWN_NOISE_ROWS = 15  # the weight of the belief that proportions have no more than their noise
+
+
+def precision_for(n_rows: int) -> type:
+    return np.float32 if n_rows > 1_000 else np.float64
 
 
 @dataclass(frozen=True)
-class Errors:
-    """What the residuals of a fit say of its errors."""
+class Design:
+    """Features on the rows, and the prior variances of their weights."""
 
-    factor: FloatArray  #: of the weights' covariance
-    leverages: FloatArray
-    excess: FloatArray  #: each row's variance over the one that the fit assumed
+    features: NDArray[Any]
+    variances: FloatArray
+    owners: IntArray  #: features of one owner share a variance, which owner 0 never changes
+    n_signed: int = 0  #: the weights of so many last features may not be negative
 
-    def left_out(self, fitted: FloatArray, residuals: FloatArray, share: float = 1.0) -> FloatArray:
-        """Return about each row's fit had it been left out. These rows are `share` of the fit's."""
-        leverages = share * self.leverages
-        return fitted - residuals * leverages / (1 - leverages)
+    @classmethod
+    def of(cls, features: FloatArray, owners: Any, variances: Any) -> Self:
+        features, size = (
+            features.astype(precision_for(len(features)), copy=False),
+            features.shape[1],
+        )
+        return cls(features, np.full(size, variances, float), np.full(size, owners, np.intp))
+
+    def beside(self, other: Self | None) -> Self:
+        """Append features with owners of their own."""
+        if other is None:
+            return self
+        return type(self)(
+            np.hstack([self.features, other.features], dtype=self.features.dtype),
+            np.append(self.variances, other.variances),
+            np.append(self.owners, other.owners + (other.owners > 0) * self.owners.max(initial=0)),
+            other.n_signed,
+        )
+
+    def part(self, columns: Any, rows: Any = slice(None)) -> Self:
+        """Return some features, with no signs."""
+        features = self.features[rows][:, columns]
+        return type(self)(features, self.variances[columns], self.owners[columns])
+
+    def __matmul__(self, weights: FloatArray) -> FloatArray:
+        return (self.features @ weights.astype(self.features.dtype)).astype(float)
 
 
-class Process:
-    """A Gaussian process conditioned on some rows, by preconditioned conjugate gradients.
+def level_design(n_rows: int) -> Design:
+    return Design.of(np.full((n_rows, 1), priors.LEVEL), 0, 1.0)
 
-    The preconditioner keeps K within neighbourhoods only, and is inverted by Woodbury's identity.
+
+@dataclass(frozen=True)
+class Near:
+    """A local term on the rows. Its variance is a multiple of the noise."""
+
+    matrix: NDArray[Any]
+    groups: IntArray  #: a neighbourhood a row, the last one padded with -1
+
+    @cached_property
+    def blocks(self) -> FloatArray:
+        return self.matrix[self.groups[:, :, None], self.groups[:, None, :]].astype(float)
+
+    def blockwise(self, blocks: FloatArray, x: NDArray[Any]) -> NDArray[Any]:
+        """Multiply x, a vector or a matrix, by a matrix for each neighbourhood."""
+        parts = x.reshape(len(x), -1)[self.groups]
+        parts[self.groups < 0] = 0
+        product = np.empty((len(x) + 1, parts.shape[2]), x.dtype)
+        product[self.groups] = blocks.astype(x.dtype, copy=False) @ parts
+        return product[:-1].reshape(x.shape)
+
+
+class Posterior:
+    """The weights given the rows, and MacKay's next guess at the settings of greatest evidence.
+
+    It takes `n_updates` such guesses, and uses all but the last. `others` is the Gram matrix of
+    more rows and their count. If the noise `is_known`, `least_noise` is also the likeliest.
     """
+
+    weights: FloatArray
 
     def __init__(
         self,
-        thin: FloatArray,
-        noise: FloatArray,
-        local: NDArray[Any] | None = None,
-        groups: list[IntArray] | None = None,
+        design: Design,
+        scales: FloatArray,
+        target: FloatArray,
+        noise: float,
+        *,
+        n_updates: int = 0,
+        least_noise: float = 0.0,
+        is_known: bool = False,
+        near: Near | None = None,
+        others: tuple[FloatArray, int] | None = None,
     ) -> None:
-        """Condition on the rows in `groups`, which are their neighbourhoods, or on every row."""
-        groups = [np.arange(len(thin))] if groups is None else groups
-        self._local, self._n_rows = local, len(thin)
-        self._rows = np.concatenate(groups)
-        self._noise, self._thin = noise[self._rows], thin[self._rows]
-        ends = np.cumsum([0, *map(len, groups)])
-        self._parts = [slice(*pair) for pair in pairwise(ends)]
-        self._whiteners = [
-            whitener(local[np.ix_(group, group)] + np.diag(noise[group]))
-            for group in groups
-            if local is not None
-        ]
-        self._white = self._whiten(self._thin)
-        self._covariance = inverse(self._white.T @ self._white + np.eye(thin.shape[1]))
+        self.design, self.scales, self.target, self.near = design, scales, target, near
+        dtype = design.features.dtype
+        if near is not None:
+            own = np.append(scales, 0.0)[near.groups]
+            covariances = near.blocks * own[:, :, None] * own[:, None, :] + np.eye(own.shape[1])
+            factors = np.linalg.cholesky(covariances)
+            self._whiteners = np.array([lapack.dtrtri(each, lower=1)[0] for each in factors])
+            self._whiteners[np.abs(self._whiteners) < 1e-12] = 0.0  # denormal numbers are slow
+        self._white = self._whiten(design.features * scales[:, None].astype(dtype))
+        gram, count = gram_with(self._white, self._whiten(target)), int(np.count_nonzero(scales))
+        if others is not None:
+            gram, count = gram + others[0], count + others[1]
+        if is_known:
+            gram[-1, -1] += KNOWN_NOISE_ROWS * least_noise
+            count += KNOWN_NOISE_ROWS
+        self.variances, self.noise = design.variances, max(noise, least_noise)
+        for _ in range(max(n_updates, 1)):
+            self._priors = self.variances / self.noise
+            root, moment = self._condition(gram)
+            if n_updates:
+                self._update(gram, count, least_noise)
+        self.strengths = np.diag(gram)[:-1] * self._priors  #: each feature's signal over noise
+        if count := design.n_signed:
+            # The free weights come first, so the rest of the root has them integrated out.
+            signed = nnls(root[-count:, -count:].T, moment[-count:], maxiter=100 * len(root))[0]
+            moment[-count:] = signed @ root[-count:, -count:]
+            self.weights = np.append((self.factor @ moment)[:-count], signed)
+        linear = design @ self.weights
+        self.residuals = self._whiten(self._whiten(target - scales * linear), back=True)
+        self.values = linear + self._within(self.residuals)
 
-    def _whiten(self, x: FloatArray, back: bool = False) -> FloatArray:
-        if self._local is None:
-            return (x.T / np.sqrt(self._noise)).T
-        white = np.empty_like(x)
-        for W, part in zip(self._whiteners, self._parts, strict=True):
-            np.matmul(W if back else W.T, x[part], out=white[part])
-        return white
+    def _condition(self, gram: FloatArray) -> tuple[FloatArray, FloatArray]:
+        root = cholesky(gram[:-1, :-1] + np.diag(1 / self._priors))
+        #: The weights' covariance is the noise times this times its transpose.
+        self.factor: FloatArray = lapack.dtrtri(root, lower=True)[0].T
+        moment = gram[:-1, -1] @ self.factor
+        self.weights = self.factor @ moment
+        return root, moment
 
-    def _precondition(self, residual: FloatArray) -> FloatArray:
-        white = self._whiten(residual)
-        return self._whiten(white - self._white @ (self._covariance @ (white @ self._white)), True)
-
-    def _padded(self, x: FloatArray) -> FloatArray:
-        padded = np.zeros(self._n_rows)
-        padded[self._rows] = x
-        return padded
-
-    def solve(self, target: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return the weights P'a, the coefficients a, and Ka on every row."""
-        residual, image = target[self._rows], np.zeros(self._n_rows)
-        if self._local is None:
-            return self._covariance @ (self._whiten(residual) @ self._white), image, image
-        solution, direction = np.zeros(len(residual)), self._precondition(residual)
-        first = energy = residual @ direction
-        for _ in range(_MAX_ITER):
-            if not energy > _TOLERANCE * first:
-                break
-            near = self._local @ self._padded(direction).astype(self._local.dtype)
-            product = (
-                near[self._rows] + self._noise * direction + self._thin @ (direction @ self._thin)
-            )
-            length = energy / (direction @ product)
-            solution, image = solution + length * direction, image + length * near
-            residual = residual - length * product
-            preconditioned = self._precondition(residual)
-            energy, previous = residual @ preconditioned, energy
-            direction = preconditioned + energy / previous * direction
-        # P'a magnifies what is left of the residual, so fit that by the thin part directly.
-        weights = solution @ self._thin + self._covariance @ (self._whiten(residual) @ self._white)
-        return weights, self._padded(solution), image
-
-    def errors(self, residuals: FloatArray, *, bias: float = 1.0, is_exact: bool = False) -> Errors:
-        """Return the posterior covariance, as a sandwich around the noise that each row shows.
-
-        The prior's part of it stands for the bias, and counts `bias` times. If the noise
-        `is_exact`, as that of a proportion is, the residuals may only raise it, and by one factor.
-        """
-        pulls = self._whiten(self._white, back=True)
-        moves, own = pulls @ self._covariance, 1 / self._noise
-        if self._local is not None:
-            own = np.concatenate([np.sum(W * W, axis=1) for W in self._whiteners])
-        kept = self._noise * (own - np.einsum("ij,ij->i", moves, pulls))
-        kept = np.clip(kept, 1 - _MOST_LEVERAGE, 1.0)
-        squares = residuals[self._rows] ** 2 / self._noise
-        prior = EXACT_NOISE_ROWS if is_exact else 0
-        dispersion = float(squares.sum() + prior) / max(float(kept.sum() + prior), 1.0)
-        dispersion = max(dispersion, 1.0 if is_exact else 1e-300)
-        pooled = 1.0 if is_exact else np.minimum(_POOLED + 2 * (1 - kept), 1.0)
-        ratios = pooled + (1 - pooled) * squares / kept / dispersion
-        covariance = self._covariance + (moves.T * ((ratios - 1) * self._noise)) @ moves
-        covariance -= (1 - bias) * self._covariance @ self._covariance
-        return Errors(
-            np.sqrt(dispersion) * cholesky(covariance),
-            self._padded(1 - kept),
-            dispersion * self._padded(ratios),
+    def _update(self, gram: FloatArray, count: int, least_noise: float) -> None:
+        owners, weights = self.design.owners, self.weights
+        least = _RESOLUTION[self.design.features.dtype.type]
+        freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self._priors)
+        variances = np.bincount(owners, weights**2) / np.maximum(freedom, 1e-9)
+        self.variances = np.where(
+            owners, np.clip(variances, least / 100, 1e-3 / least)[owners], self.variances
         )
+        misfit = gram[-1, -1] - weights @ (2 * gram[:-1, -1] - gram[:-1, :-1] @ weights)
+        self.noise = max(misfit / max(count - freedom.sum(), 1.0), least_noise, least)
+
+    def _whiten(self, x: NDArray[Any], back: bool = False) -> NDArray[Any]:
+        if self.near is None:
+            return x
+        return self.near.blockwise(self._whiteners.swapaxes(1, 2) if back else self._whiteners, x)
+
+    def _within(self, residuals: FloatArray) -> FloatArray | float:
+        """Return the local term that these residuals imply, within each neighbourhood."""
+        if self.near is None:
+            return 0.0
+        return self.near.blockwise(self.near.blocks, self.scales * residuals)
+
+    def refined(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the weights, the local term's coefficients and the values, across neighbourhoods.
+
+        This posterior preconditions conjugate gradients. Its own product with a direction is
+        carried along, since single precision could not form it.
+        """
+        scales, near, weights, solution = self.scales, self.near, self.weights, self.residuals
+        if near is None:
+            return weights, np.zeros(0), self.values
+        factor = self.factor[:, : len(weights) - self.design.n_signed]  # signed weights stay
+
+        def images(x: FloatArray) -> tuple[FloatArray, FloatArray]:
+            whole = (near.matrix @ (scales * x).astype(near.matrix.dtype)).astype(float)
+            return whole, scales * (whole - self._within(x))
+
+        local, across = images(solution)
+        residual, least = -across, _TOLERANCE * (solution @ solution)
+        direction, move, product, previous = 0 * residual, 0 * weights, 0 * residual, 1.0
+        for _ in range(_MAX_ITER):
+            white = self._whiten(residual)
+            step = factor @ ((white.astype(self._white.dtype) @ self._white) @ factor)
+            solved = self._whiten(white - self._white @ step.astype(self._white.dtype), back=True)
+            if not (energy := residual @ solved) > least:
+                break
+            share, previous = energy / previous, energy
+            direction, move = solved + share * direction, step + share * move
+            product = residual + share * product
+            whole, across = images(direction)
+            length = energy / (direction @ (product + across))
+            solution, weights = solution + length * direction, weights + length * move
+            local, residual = local + length * whole, residual - length * (product + across)
+        return weights, scales * solution, self.design @ weights + local
+
+    def shared(self, own: slice) -> tuple[NDArray[Any], FloatArray]:
+        """Return the slopes of minus the log evidence in some features, and their weights' moments.
+
+        The moments are over the prior variance, so at the best one their trace is their count.
+        """
+        noise, dtype = self.design.variances[0] / self._priors[0], self._white.dtype
+        covariance = self.factor @ self.factor[own].T
+        pulls = np.outer(self.residuals / noise, self.weights[own]).astype(dtype)
+        slopes = (self._white @ covariance.astype(dtype) - pulls) * self.scales[:, None].astype(
+            dtype
+        )
+        moments = covariance[own] + np.outer(self.weights[own], self.weights[own]) / noise
+        return slopes, moments / self._priors[own]
+
+    def gain(self, own: Any) -> float:
+        """Return the log evidence that these features add, by Savage and Dickey's ratio."""
+        noise = self.design.variances[0] / self._priors[0]
+        root = cholesky(self.factor[own] @ self.factor[own].T)
+        scores = solve_triangular(root, self.weights[own], lower=True)
+        return (
+            float(scores @ scores / noise + np.log(np.diag(root) ** 2 / self._priors[own]).sum())
+            / 2
+        )
+
+    @cached_property
+    def influence(self) -> NDArray[Any]:
+        """How each row's target moves the whitened weights."""
+        return self._whiten(self._white @ self.factor.astype(self._white.dtype), back=True)
+
+    @cached_property
+    def leverages(self) -> FloatArray:
+        local = np.zeros(len(self.scales) + 1)  # the last is the neighbourhoods' padding
+        if self.near is not None:
+            local[self.near.groups] = 1 - np.sum(self._whiteners**2, axis=1)
+        return np.clip(local[:-1] + squared_norms(self.influence), 0, _MOST_LEVERAGE)
+
+    def doubts(self, leverages: FloatArray | None = None) -> FloatArray:
+        """Return each value's variance given the other rows, over the noise."""
+        leverages = self.leverages if leverages is None else leverages
+        return leverages / (1 - leverages) / np.maximum(self.scales**2, 1e-300)
+
+    def left_out(
+        self, shares: FloatArray | float = 1.0, *, keeps_level: bool = False
+    ) -> FloatArray:
+        """Return each row's value had that share of its weight been left out.
+
+        Where the fit is flat, a level without the row would only tell that row's target.
+        """
+        level = keeps_level * self.scales**2 / (self.scales @ self.scales)
+        leverages = shares * np.maximum(self.leverages - level, 0)
+        return self.values - self.doubts(leverages) * self.scales * self.residuals
+
+    def errors(
+        self, least_noise: float = 0.0, *, is_known: bool = False
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return a factor of the weights' covariance, and the noise that each row shows.
+
+        It is a sandwich around that noise, whose prior part stands for the bias. The residuals may
+        only raise a known `least_noise`, and by one factor.
+        """
+        kept, squares = 1 - self.leverages, self.residuals**2
+        known = KNOWN_NOISE_ROWS * is_known
+        noise = float(squares.sum() + known * least_noise) / max(float(kept.sum() + known), 1.0)
+        noise = max(noise, least_noise, 1e-300)
+        pooled = 1.0 if is_known else np.minimum(_POOLED + 2 * self.leverages, 1.0)
+        ratios = pooled + (1 - pooled) * squares / kept / noise
+        influence, dtype = self.influence, self.influence.dtype
+        middle = (influence.T * (ratios - 1).astype(dtype)) @ influence + np.eye(len(self.factor))
+        factor = self.factor.astype(dtype) @ cholesky(middle).astype(dtype)
+        return np.sqrt(noise) * factor, noise * ratios
+
+
+def gram_with(features: NDArray[Any], target: FloatArray) -> FloatArray:
+    """Return the Gram matrix of the features with the target as a last column."""
+    gram = np.empty((features.shape[1] + 1,) * 2)
+    gram[:-1, :-1], gram[-1, -1] = features.T @ features, target @ target
+    gram[-1, :-1] = gram[:-1, -1] = target.astype(features.dtype) @ features
+    return gram

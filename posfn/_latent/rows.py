@@ -1,7 +1,8 @@
-"""The rows as the table kernel learns from them: in a fixed order, with tamed root targets."""
+"""The rows as the latent model learns from them: in a fixed order, with gross outliers tamed."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -11,26 +12,42 @@ from posfn._columns.aspects import find_aspects, label_ranks
 from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Levels, evaluate
 
-_LIGHTEST, _HEAVIEST = 1e-2, 1e2  # they shape the features and alpha, but not the final loss
+_LIGHTEST, _ONE_ROW, _HEAVIEST = 1e-2, 4.0, 1e2  # weights, beside a typical one
 _NEIGHBOURS, _REFERENCE_ROWS = 5, 16_000
-_REACH = 1.0  # ranges of the bulk, beyond which a root is suspect
 
 
 @dataclass(frozen=True)
-class Roots:
+class Rows:
     """Rows in a shuffled order that depends on what they hold, not on how they were given."""
 
-    rows: IntArray  #: in the user's data
+    positions: IntArray  #: in the user's data
     X: FloatArray
-    values: FloatArray  #: the roots of the targets, with a mean square of about 1
+    y: FloatArray  #: the targets over `unit`
     weights: FloatArray  #: with a mean of 1
-    size: float  #: of the roots, before they were divided by it
+    unit: float = 1.0
 
-    def head(self, count: int) -> Self:
-        own = slice(count)
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, own: Any) -> Self:
         return type(self)(
-            self.rows[own], self.X[own], self.values[own], self.weights[own], self.size
+            self.positions[own], self.X[own], self.y[own], self.weights[own], self.unit
         )
+
+    @cached_property
+    def shares(self) -> FloatArray:
+        """How much of each row is held out at a time. A very heavy one stands for many rows."""
+        return np.minimum(_ONE_ROW * np.median(self.weights) / self.weights, 1)
+
+    def above_zero(self, columns: Columns, tail: float) -> Self:
+        """Return the rows with targets of mean 1. Their bulk is all but `tail` at each end."""
+        roots = np.sqrt(np.maximum(self.y, 0))
+        tamed = _tamed(columns, self.X, roots, tail)
+        y = np.where((tamed == roots) | (self.shares < 1), self.y, tamed**2)
+        # No fit can follow a code such as -9999, yet it would choose the terms.
+        y = np.maximum(y, -max(y.max(), 0))
+        unit = float(np.average(np.maximum(y, 0), weights=self.weights)) or 1.0
+        return replace(self, y=y / unit, unit=unit)
 
 
 def capped(weights: FloatArray) -> FloatArray:
@@ -38,32 +55,24 @@ def capped(weights: FloatArray) -> FloatArray:
     return np.minimum(weights, _HEAVIEST * np.median(weights))
 
 
-def find_roots(
-    columns: Columns,
-    X: FloatArray,
-    targets: FloatArray,
-    weights: FloatArray,
-    *,
-    tail: float,
-    seed: int,
-) -> Roots:
-    """Return the rows that weigh enough. The bulk of the roots is all but `tail` at each end."""
+def ordered_rows(
+    columns: Columns, X: FloatArray, y: FloatArray, weights: FloatArray, seed: int
+) -> Rows:
+    """Return the rows that weigh enough."""
     # Very light rows say little of the fit, yet would count in full towards the noise.
     rows = np.flatnonzero(
         weights >= _LIGHTEST * np.quantile(weights[weights > 0], 0.75, method="lower")
     )
-    keys = [weights[rows], targets[rows]]
+    keys = [weights[rows], y[rows]]
     for position, column in enumerate(columns.each):
         x = X[rows, position]
         if column.kind == "labels":
-            keys.append(label_ranks(Levels.blank(position, len(column.labels)), x, targets[rows]))
+            keys.append(label_ranks(Levels.blank(position, len(column.labels)), x, y[rows]))
         else:
             keys.append(x)
     rows = rows[np.lexsort(keys[::-1])][np.random.default_rng(seed).permutation(len(rows))]
-    X, weights = X[rows], capped(weights[rows])
-    values = _tamed(columns, X, np.sqrt(np.maximum(targets[rows], 0)), tail)
-    size = np.sqrt(np.average(values**2, weights=weights)) or 1.0
-    return Roots(rows, X, values / size, weights / weights.mean(), float(size))
+    weights = capped(weights[rows])
+    return Rows(rows, X[rows], y[rows], weights / weights.mean())
 
 
 def _tamed(columns: Columns, X: FloatArray, values: FloatArray, tail: float) -> FloatArray:
@@ -73,7 +82,7 @@ def _tamed(columns: Columns, X: FloatArray, values: FloatArray, tail: float) -> 
         return values
     low = np.quantile(values, tail, method="higher")
     high = np.quantile(positive, 1 - tail, method="lower")
-    reach = _REACH * (high - low or high)
+    reach = high - low or high
     if not len(suspects := np.flatnonzero((values > high + reach) | (values < low - reach))):
         return values
     known, tamed = slice(_REFERENCE_ROWS), values.copy()
@@ -84,6 +93,6 @@ def _tamed(columns: Columns, X: FloatArray, values: FloatArray, tail: float) -> 
         near = search.kneighbors(evaluate(inputs, X[suspects]), return_distance=False)
         centres = np.median(values[near], axis=1)
     # A narrow peak keeps its height, since the neighbours share it.
-    room = np.abs(centres - np.clip(centres, low, high)) + (high - low or high) / 2
+    room = np.abs(centres - np.clip(centres, low, high)) + reach / 2
     tamed[suspects] = np.clip(values[suspects], centres - room, centres + room)
     return tamed

@@ -68,7 +68,7 @@ class Steps(Part):
 
 
 @dataclass(frozen=True, eq=False)
-class Terms(Part):
+class Products(Part):
     """Functions scale * (A - centre) * B, for products A of shaped steps and B of free ones.
 
     A takes rising steps if the scale is positive, and their complements if it is negative.

@@ -1,52 +1,56 @@
-"""The kernel that `kernel="auto"` learns for a table, and features in its space."""
+"""The terms that `kernel="auto"` learns for a table, and the functions that they span."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base.linalg import row_blocks
-from posfn._base.typing import FloatArray
+from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Columns
-from posfn._columns.coordinates import Coordinate, evaluate, slopes
-from posfn._kernels.basis import blank_features
+from posfn._columns.coordinates import Coordinate, Levels, Line, evaluate, slopes
 from posfn._latent.joint import Joint
+from posfn._latent.likelihood import Likelihood
 from posfn._stored import Part
 
 
 @dataclass(frozen=True, eq=False)
-class TableTerms(Part):
-    """k(x, z) = a(x)'a(z) + a broad and a local kernel of the inputs w(x) and w(z)."""
+class Terms(Part):
+    """k(x, z) = a(x)'a(z) + joint kernels of the inputs w(x) and w(z), with their settings."""
 
     additive: tuple[Coordinate, ...]  #: a
     inputs: tuple[Coordinate, ...]  #: w
-    broad: Joint
+    joints: tuple[Joint, ...]  #: those that a few landmarks can hold
     local: Joint | None
-    noise: float  #: the variance of a target's root about the fit, in the kernel's units
+    noise: float
+    likelihoods: tuple[Likelihood, ...] = ()  #: that suited the targets, the best first
 
     @property
-    def joints(self) -> list[Joint]:
-        return [self.broad] if self.local is None else [self.broad, self.local]
+    def every_joint(self) -> tuple[Joint, ...]:
+        return self.joints if self.local is None else (*self.joints, self.local)
 
-    def sections(self, Z: FloatArray) -> "TableFeatures":
-        """Return the functions k(., z), one a row of Z."""
-        inputs, eye = evaluate(self.inputs, Z), np.eye(len(Z))
-        parts = tuple(Expansion(joint, inputs * joint.scales, eye) for joint in self.joints)
-        return TableFeatures(
-            TableKernel(self), Z, evaluate(self.additive, Z).T, parts, np.zeros(len(Z))
-        )
+
+def owners_of(blocks: tuple[Coordinate, ...]) -> IntArray:
+    """Return an owner for each feature: one for all the lines, and one for each other block."""
+    owners = [1 if type(block) is Line else index + 2 for index, block in enumerate(blocks)]
+    return np.repeat(owners, [block.table.shape[1] for block in blocks]).astype(np.intp)
+
+
+def is_plain(blocks: tuple[Coordinate, ...]) -> Any:
+    """Tell for each feature whether it is a line or a label's, as a linear model would have."""
+    kinds = np.array([isinstance(block, Line | Levels) for block in blocks], bool)
+    return np.repeat(kinds, [block.table.shape[1] for block in blocks])
 
 
 class TableKernel(Part, Kernel):
-    """A sum of kernels on the columns of a table, and two on all of them together.
+    """A sum of kernels on the columns of a table, and a few on all of them together.
 
     It holds what was learned of the columns, and no targets. It takes the tables that the
     estimator takes. With no `columns` it takes their encoding.
     """
 
-    def __init__(self, terms: TableTerms, columns: Columns | None = None) -> None:
+    def __init__(self, terms: Terms, columns: Columns | None = None) -> None:
         self.terms = terms
         self.columns = columns
 
@@ -58,17 +62,20 @@ class TableKernel(Part, Kernel):
         right, terms = left if Y is None else self._encoded(Y), self.terms
         gram = evaluate(terms.additive, left) @ evaluate(terms.additive, right).T
         inputs = evaluate(terms.inputs, left), evaluate(terms.inputs, right)
-        for joint in terms.joints:
-            gram += joint(inputs[0] * joint.scales, inputs[1] * joint.scales)
+        for joint in terms.every_joint:
+            gram += joint(*map(joint.scaled, inputs))
         return (gram, np.empty((*gram.shape, 0))) if eval_gradient else gram
 
     def diag(self, X: Any) -> FloatArray:
         additive = evaluate(self.terms.additive, self._encoded(X))
-        return np.sum(additive**2, axis=1) + sum(joint.variance for joint in self.terms.joints)
+        return np.sum(additive**2, axis=1) + sum(each.variance for each in self.terms.every_joint)
 
     def gradient(self, X: Any, Z: Any) -> FloatArray:
         """Return the gradient of k(x, z) in x, of shape (len(X), len(Z), n_features)."""
-        sections = self.terms.sections(self._encoded(Z))
+        terms, Z = self.terms, self._encoded(Z)
+        inputs, eye = evaluate(terms.inputs, Z), np.eye(len(Z))
+        parts = tuple(Expansion(joint, joint.scaled(inputs), eye) for joint in terms.every_joint)
+        sections = Functions(terms, Z, evaluate(terms.additive, Z).T, parts, np.zeros(len(Z)))
         return sections.derivatives(self._encoded(X)).transpose(0, 2, 1)
 
     def is_stationary(self) -> bool:
@@ -80,7 +87,7 @@ class TableKernel(Part, Kernel):
         return self.columns == other.columns and _as_lists(self.terms) == _as_lists(other.terms)
 
     def __repr__(self) -> str:
-        used = {coordinate.column for coordinate in self.terms.inputs}
+        used = {coordinate.column for coordinate in (*self.terms.additive, *self.terms.inputs)}
         return f"TableKernel({len(used)} columns, local={self.terms.local is not None})"
 
 
@@ -108,71 +115,45 @@ class Expansion(Part):
 
 
 @dataclass(frozen=True, eq=False)
-class Bends(Part):
-    """Smooth hinges of one function, so that a square can follow it and still rest at zero."""
+class Functions(Part):
+    """Functions that the terms span."""
 
-    knots: FloatArray
-    width: float
-    height: float
-
-    def __call__(self, values: FloatArray) -> FloatArray:
-        return (
-            self.height * self.width * np.logaddexp(0, (self.knots - values[:, None]) / self.width)
-        )
-
-    def slopes(self, values: FloatArray) -> FloatArray:
-        return -self.height * expit((self.knots - values[:, None]) / self.width)
-
-
-@dataclass(frozen=True, eq=False)
-class TableFeatures(Part):
-    """Functions in the table kernel's space, then bends of the first, then an intercept's 1."""
-
-    kernel: TableKernel
-    landmarks: FloatArray  #: the encoded rows that centre the broad kernel
+    terms: Terms
+    landmarks: FloatArray  #: the encoded rows that centre the joint kernels
     additive: FloatArray  #: coefficients of the additive features, one column a function
     expansions: tuple[Expansion, ...]
     offsets: FloatArray
-    bends: Bends = Bends(np.empty(0), 1.0, 1.0)
-    intercept: bool = False
-
-    @property
-    def size(self) -> int:
-        return len(self.offsets) + len(self.bends.knots) + self.intercept
 
     def __call__(self, X: FloatArray) -> FloatArray:
-        terms, features = self.kernel.terms, blank_features(len(X), self.size)
-        for rows in row_blocks(len(X), max(self.size, len(self.additive) // 8)):
-            linear = evaluate(terms.additive, X[rows]) @ self.additive + self.offsets
+        terms, values = self.terms, np.empty((len(X), len(self.offsets)))
+        for rows in row_blocks(len(X), max(len(self.offsets), len(self.additive) // 8)):
+            values[rows] = evaluate(terms.additive, X[rows]) @ self.additive + self.offsets
             inputs = evaluate(terms.inputs, X[rows])
             for part in self.expansions:
-                scaled, count = inputs * part.joint.scales, part.coefficients.shape[1]
-                linear[:, :count] += part.joint(scaled, part.centres, times=part.coefficients)
-            features[rows] = self.completed(linear)
-        return features
+                joint, count = part.joint, part.coefficients.shape[1]
+                scaled = joint.scaled(inputs)
+                values[rows, :count] += joint(scaled, part.centres, times=part.coefficients)
+        return values
 
-    def completed(self, linear: FloatArray) -> FloatArray:
-        """Append the bends and the intercept to the values of the kernel's functions."""
-        return np.hstack(
-            [linear, self.bends(linear[:, 0]), np.ones((len(linear), int(self.intercept)))]
+    def times(self, factor: float) -> "Functions":
+        parts = tuple(replace(e, coefficients=factor * e.coefficients) for e in self.expansions)
+        return Functions(
+            self.terms, self.landmarks, factor * self.additive, parts, factor * self.offsets
         )
 
-    def with_first(self, basis: FloatArray, first: FloatArray) -> FloatArray:
-        """Return the features `basis`, had the first function these values."""
-        return self.completed(np.column_stack([first, basis[:, 1 : len(self.offsets)]]))
-
     def derivatives(self, X: FloatArray) -> FloatArray:
-        """Return the derivatives of phi, of shape (rows, inputs, features)."""
-        terms, derivatives = self.kernel.terms, np.zeros((*X.shape, self.size))
+        """Return the derivatives, of shape (rows, columns, functions)."""
+        terms, derivatives = self.terms, np.zeros((*X.shape, len(self.offsets)))
         additive, owners = slopes(terms.additive, X)
         for column in np.unique(owners):
             own = owners == column
-            derivatives[:, column, : self.additive.shape[1]] = additive[:, own] @ self.additive[own]
-        inputs, (rates, owners) = evaluate(terms.inputs, X), slopes(terms.inputs, X)
+            derivatives[:, column] = additive[:, own] @ self.additive[own]
+        inputs, (rates, readers) = evaluate(terms.inputs, X), slopes(terms.inputs, X)
         for part in self.expansions:
             joint, count = part.joint, part.coefficients.shape[1]
+            owners = readers[joint.first :][: len(joint.scales)]
             for rows in row_blocks(len(X), len(part.centres)):
-                scaled, moves = inputs[rows] * joint.scales, rates[rows] * joint.scales
+                scaled, moves = joint.scaled(inputs[rows]), joint.scaled(rates[rows])
                 radii = joint.radii(scaled, part.centres)
                 decay = joint.profile(radii) / radii
                 for column in np.unique(owners[moves.any(axis=0)]):
@@ -180,9 +161,41 @@ class TableFeatures(Part):
                     toward = moves[:, own] @ part.centres[:, own].T
                     toward -= np.sum(moves[:, own] * scaled[:, own], axis=1, keepdims=True)
                     derivatives[rows, column, :count] += (decay * toward) @ part.coefficients
-        if count := len(self.bends.knots):
-            bent = slice(len(self.offsets), len(self.offsets) + count)
-            derivatives[:, :, bent] = (
-                derivatives[:, :, :1] * self.bends.slopes(self(X)[:, 0])[:, None]
-            )
         return derivatives
+
+
+@dataclass(frozen=True, eq=False)
+class Basis(Part):
+    """Features for every term but the local one: the additive ones, the joint ones and a level."""
+
+    terms: Terms
+    whitened: tuple[Expansion, ...]  #: each joint kernel's orthonormal functions
+    level: float
+
+    def __call__(self, X: FloatArray, dtype: type = float) -> FloatArray:
+        inputs, parts = evaluate(self.terms.inputs, X), [evaluate(self.terms.additive, X)]
+        for part in self.whitened:
+            similarities = part.joint(part.joint.scaled(inputs), part.centres, dtype)
+            parts.append(similarities @ part.coefficients.astype(dtype))
+        return np.hstack([*parts, np.full((len(X), 1), self.level)], dtype=dtype)
+
+    @property
+    def owners(self) -> IntArray:
+        additive, counts = owners_of(self.terms.additive), [len(e.centres) for e in self.whitened]
+        joint = np.repeat(additive.max(initial=0) + 1 + np.arange(len(counts)), counts)
+        return np.r_[additive, joint, 0]
+
+    def functions(
+        self, weights: FloatArray, landmarks: FloatArray, local: Expansion | None
+    ) -> Functions:
+        """Return the functions that have these weights, one column each."""
+        counts = [len(part.centres) for part in self.whitened]
+        additive, *own, level = np.split(
+            weights, len(weights) - 1 - np.cumsum([0, *counts[::-1]])[::-1]
+        )
+        parts = tuple(
+            Expansion(part.joint, part.centres, part.coefficients @ each)
+            for part, each in zip(self.whitened, own, strict=True)
+        )
+        parts += (local,) if local else ()
+        return Functions(self.terms, landmarks, additive, parts, self.level * level[0])

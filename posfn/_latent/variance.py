@@ -28,7 +28,7 @@ class Neighbours(Part):
 
     def __call__(self, X: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the share of the kernel's variance that is left at X, and the excess there."""
-        joint, scaled = self.joint, evaluate(self.inputs, X) * self.joint.scales
+        joint, scaled = self.joint, self.joint.scaled(evaluate(self.inputs, X))
         search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(self.points)), algorithm="brute")
         near = search.fit(self.points).kneighbors(scaled, return_distance=False)
         points = self.points[near]

@@ -70,7 +70,6 @@ class Certificate(Part):
     converged: bool
     solver: str
     n_iter: int
-    # Old pickles lack it. They read this default, and still equal a certificate of today.
     kind: Kind = field(default="stopping_rule", kw_only=True, compare=False)
 
     def __post_init__(self) -> None:

@@ -80,7 +80,7 @@ def _solve_with_total(
             "match_total=True cannot be met: the mean of y is not between lower_bound and "
             "upper_bound. Widen them, or set match_total=False."
         )
-    if not 0 < mean < ceiling * (1 - _AT_THE_CEILING):  # only a constant has that mean
+    if len(weights) == 1 or not 0 < mean < ceiling * (1 - _AT_THE_CEILING):  # nothing is free
         points = np.full(len(weights), min(mean, ceiling))
         objective = problem.objective(np.linalg.solve(region.root, points - region.centre))
         objective += problem.misfit.constant

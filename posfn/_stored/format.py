@@ -12,10 +12,11 @@ State = dict[str, Any]
 
 FORMAT = 3
 _PACKAGES = ("posfn", "sparse_pe")
-_UNNUMBERED = 2  # formats 1 and 2 have no number, and their fields tell them apart
+UNNUMBERED = 2  # formats 1 and 2 have no number, and their fields tell them apart
 
 KINDS: dict[str, type] = {}  #: by package and class name, as "posfn.Certificate"
-UPGRADES: dict[str, Callable[[State], State]] = {}  #: by kind, from the fields of an older format
+#: By a format's number and a kind, from its fields in that format to those in the next.
+UPGRADES: dict[tuple[int, str], Callable[[State], State]] = {}
 
 
 def blank(number: int, kind: str | type) -> Any:
@@ -44,6 +45,7 @@ class Part:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if kind := _kind_of(cls):
+            assert KINDS.get(kind, cls).__module__ == cls.__module__, f"{kind} is taken"
             KINDS[kind] = cls
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,9 +59,9 @@ class Part:
         return dict(vars(self))
 
     def __setstate__(self, state: State) -> None:
-        if vars(self).pop("_format", _UNNUMBERED) < FORMAT:
-            for kind in map(_kind_of, type(self).__mro__):
-                state = UPGRADES[kind](dict(state)) if kind in UPGRADES else state
+        for number in range(vars(self).pop("_format", UNNUMBERED), FORMAT):
+            for kind in filter(None, map(_kind_of, type(self).__mro__)):
+                state = UPGRADES.get((number, kind), dict)(dict(state))
         vars(self).update(state)
 
 

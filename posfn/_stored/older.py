@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from posfn._stored.format import FORMAT, KINDS, UPGRADES, State, blank
+from posfn._base.importance import importances
+from posfn._stored.format import KINDS, UNNUMBERED, UPGRADES, State
 
 # The modules that those pickles name, and that are gone.
 _MODULES = {
@@ -22,7 +23,12 @@ _MODULES = {
     "_tuning": "scatter",
     "_variance": "estimator model",
 }
-_RENAMED: dict[str, str] = {}
+_RENAMED = {
+    "TableFeatures": "LatentFeatures",
+    "TableTerms": "Terms",
+    "Terms": "Products",
+    "ThinFeatures": "Basis",
+}
 
 
 class _Gone(ModuleType):
@@ -39,30 +45,114 @@ for _parent, _children in _MODULES.items():
         sys.modules[_name] = _Gone(_name)
 
 
-def _new(name: str, **fields: Any) -> Any:
-    part = blank(FORMAT, f"posfn.{name}")
-    part.__setstate__(fields)
-    return part
+def _new(name: str, *fields: Any) -> Any:
+    return KINDS[f"posfn.{name}"](*fields)
 
 
-def _upgrades(kind: str) -> Callable[[Callable[[State], State]], None]:
-    return lambda upgrade: UPGRADES.__setitem__(kind, upgrade)
+def _upgrades(*names: str) -> Callable[[Callable[[State], State]], None]:
+    return lambda upgrade: UPGRADES.update(
+        {(UNNUMBERED, f"posfn.{name}"): upgrade for name in names}
+    )
 
 
-@_upgrades("posfn.SoSDensity")
+def _fills(kind: str, /, **added: Any) -> None:
+    """Give a kind the fields that it has gained."""
+    UPGRADES[UNNUMBERED, kind] = lambda state: added | state
+
+
+_fills("posfn.Certificate", kind="stopping_rule")
+_fills("posfn.Joint", first=0)
+_fills("posfn.SoSFunction", _columns=None, _order=None)
+
+
+@_upgrades("Terms")
+def _terms(state: State) -> State:
+    return {"joints": (state.pop("broad"),), "likelihoods": ()} | state
+
+
+@_upgrades("Basis")
+def _basis(state: State) -> State:
+    terms = state["terms"]
+    whitened = _new("Expansion", terms.joints[0], state["centres"], state["whitening"])
+    return {"terms": terms, "whitened": (whitened,), "level": np.sqrt(terms.noise)}
+
+
+@_upgrades("LatentFeatures")
+def _features(state: State) -> State:
+    """Format 2 had one member, whose function was the root itself."""
+    names = "landmarks", "additive", "expansions", "offsets"
+    functions = _new("Functions", state.pop("kernel").terms, *map(state.pop, names))
+    return state | {"functions": functions, "links": (_new("Link"),), "mixing": np.ones((1, 1))}
+
+
+@_upgrades("RootVariance")
+def _root_variance(state: State) -> State:
+    return state | {"link": _new("Link")}
+
+
+@_upgrades("Index")
+def _index(state: State) -> State:
+    return {
+        "products": state.pop("terms"),
+        "basis": state.pop("thin"),
+        "link": _new("Link"),
+    } | state
+
+
+@_upgrades("SoSRegressor", "SoSQuantileRegressor")
+def _regressor(state: State) -> State:
+    """Format 1 kept no columns or errors, and both measured importance on rows that they held."""
+    if "certificate_" not in state:
+        return state
+    functions = state.get("functions_") or [state["function_"]]
+    names = state.get("feature_names_in_", range(state["n_features_in_"]))
+    plain = _new("Columns", tuple(_new("Column", name, "numbers") for name in names), False)
+    state["_columns"] = functions[0]._columns or plain
+    outline = vars(state.get("_outline") or _new("Outline", None))
+    rows = outline.get("rows", functions[0].landmarks)
+    shares = importances(
+        lambda X: np.column_stack([function._at(X) for function in functions]), rows, 1_024
+    )
+    ceiling = state.pop("_upper_bound", np.inf)
+    state["_outline"] = _new("Outline", shares, outline["shapes"], outline["span"], ceiling)
+    if "functions_" in state:  # format 1's residuals are in the units of y
+        level = _new("Scatter", np.zeros(1), np.zeros(1), _new("Effects", ()), 0.0)
+        return {"_target_name": None, "_scatter": level} | state
+    name = state["loss"] if isinstance(state["loss"], str) else "custom"
+    return {
+        "_target_name": None,
+        "_variance": None,
+        "_intervals": None,
+        "_tariff": None,
+        "_loss_name": name,
+    } | state
+
+
+@_upgrades("SoSDensity")
 def _density(state: State) -> State:
     """Format 1 had equal shares and no warps."""
     if "_members" in state:
         squares, share = state.pop("_members"), state.pop("_tail_share")
-        unmoved = tuple(
-            _new("AxisWarp", origin=0.0, scale=1.0, width=None) for _ in state["support_"]
-        )
-        warping = KINDS["posfn.WarpedRBF"](1.0, unmoved)
-        state["_mixture"] = _new(
-            "Mixture",
-            members=tuple(_new("Member", warping=warping, squares=each) for each in squares),
-            shares=np.ones(len(squares)) / len(squares),
-            floor=state.pop("_tails"),
-            floor_share=share if squares else 1.0,
-        )
+        warping = _new("WarpedRBF", 1.0, (_new("AxisWarp"),) * len(state["support_"]))
+        members = tuple(_new("Member", warping, each) for each in squares)
+        shares, tails = np.ones(len(squares)) / len(squares), state.pop("_tails")
+        state["_mixture"] = _new("Mixture", members, shares, tails, share if squares else 1.0)
     return state
+
+
+def _linear_values(state: State) -> State:
+    """Format 1 had no intercept."""
+    return {"intercept_": 0.0} | state if "coef_" in state else state
+
+
+def _linear_problem(state: State) -> State:
+    """Format 1 held the matrix or its factors itself."""
+    if "form" not in state:
+        factors, explicit = state.pop("_factors", None), KINDS["sparse_pe.Explicit"]
+        state["form"] = factors or explicit(state.pop("_matrix"), state["b"])
+        state["scales"] = state.pop("_scales")
+    return state
+
+
+UPGRADES[UNNUMBERED, "sparse_pe.ValueEstimator"] = _linear_values
+UPGRADES[UNNUMBERED, "sparse_pe.LinearProblem"] = _linear_problem

@@ -76,7 +76,7 @@ def plot_band(
         ends = model._interval_at(grid, profile.predict(grid), coverage)
 
     ax = axes_or_new(ax)
-    profile.draw(ax, sweep, coverage or 0.9, color)
+    profile.draw(ax, sweep, profile.bands(profile.grid(sweep), coverage or 0.9), color)
     if coverage is not None:
         lower, _ = ax.plot(sweep.places, ends, "--", color=color, linewidth=1)
         lower.set_label(f"calibrated {100 * coverage:g}%")

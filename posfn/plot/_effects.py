@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from posfn._base.importance import importances
 from posfn._base.plotting import new_panels
 from posfn._estimators.quantiles import SoSQuantileRegressor
 from posfn._estimators.regressor import SoSRegressor
-from posfn._estimators.summary import importances
 from posfn._heads.intervals import check_coverage
 from posfn.plot._profile import Profile, Sweep
 
@@ -30,7 +30,8 @@ def plot_effects(
 
     :math:`\bar x` is the typical row: each column's median, or its commonest label. Where columns
     are correlated, a curve may leave the data, and its band then widens. A quantile regressor
-    shows its levels. The panels share a scale, and a rug marks the rows of X.
+    shows its levels. The panels share a scale, and a rug marks the rows of X. A regressor with a
+    named `link`, or with `interactions=False`, shows the numbers of its `effects` instead.
 
     Parameters
     ----------
@@ -75,10 +76,13 @@ def plot_effects(
     if len(axes) != count:
         raise ValueError(f"ax must hold {count} axes, one for each panel; got {len(axes)}.")
     for panel, sweep in zip(axes, sweeps, strict=False):
-        profile.draw(panel, sweep, coverage, color)
+        if profile.effect_name:
+            profile.draw(panel, sweep, profile.effect_bands(sweep, coverage), color)
+        else:
+            profile.draw(panel, sweep, profile.bands(profile.grid(sweep), coverage), color)
         if not sweep.has_labels:
             _rug(panel, sweep, profile.points[:, sweep.position])
-        panel.set_ylabel(profile.target_name, parse_math=False)
+        panel.set_ylabel(profile.effect_name or profile.target_name, parse_math=False)
     ends = [panel.get_ylim() for panel in axes[: len(sweeps)]]
     for panel in axes[: len(sweeps)]:
         panel.set_ylim(np.min(ends), np.max(ends))
@@ -94,7 +98,7 @@ def _positions(profile: Profile, features: Any) -> list[int]:
     varying = [position for position in range(len(profile.columns)) if profile.varies(position)]
     if len(varying) <= _MOST_PANELS:
         return varying
-    shares = importances(profile.centre, profile.points[:: len(profile.points) // 256 + 1])
+    shares = importances(profile.centre, profile.points[:: len(profile.points) // 256 + 1], 256)
     return sorted(sorted(varying, key=lambda position: -shares[position])[:_MOST_PANELS])
 
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.typing import FloatArray
 from posfn._columns.columns import Column
+from posfn._estimators.effects import typical_row
 from posfn._estimators.quantiles import SoSQuantileRegressor
 from posfn._estimators.regressor import SoSRegressor
 from posfn.plot._common import column_name
@@ -63,9 +64,9 @@ class Profile:
         self.model, self.has_levels = model, isinstance(model, SoSQuantileRegressor)
         check_is_fitted(model, "functions_" if self.has_levels else "function_")
         self._function = self.model.functions_[0] if self.has_levels else self.model.function_
-        self.points = model._points(X, self._function._columns)
+        self.points = model._points(X)
         self._frame = nw.from_native(X, eager_only=True, pass_through=True)
-        self.columns = model._columns_read(self._function).each
+        self.columns = model._columns.each
 
     def position(self, argument: str, feature: Any) -> int:
         names = list(getattr(self.model, "feature_names_in_", ()))
@@ -115,12 +116,7 @@ class Profile:
 
     def grid(self, *sweeps: Sweep) -> FloatArray:
         """Return every pairing of the sweeps. Another column has its median or commonest label."""
-        typical = np.full(len(self.columns), np.nan)
-        for position, column in enumerate(self.columns):
-            if len(values := self._present(position)):
-                typical[position] = np.median(values)
-                if column.kind == "labels":
-                    typical[position] = np.bincount(values.astype(int)).argmax()
+        typical = typical_row(self.columns, self.points)
         mesh = np.meshgrid(*(sweep.codes for sweep in sweeps))
         grid = np.tile(typical, (mesh[0].size, 1))
         for sweep, values in zip(sweeps, mesh, strict=True):
@@ -142,7 +138,7 @@ class Profile:
         if not self.has_levels:
             reach = ndtri((1 + coverage) / 2) * self.model._std_at(grid, values)
             ends = np.clip(
-                [values - reach, values + reach], self._function.offset, self.model._upper_bound
+                [values - reach, values + reach], self._function.offset, self.model._outline.ceiling
             )
             return {f"{100 * coverage:g}% band of the fit": ends}, {"fit": values}
         names = [f"{100 * level:g}%" for level in self.model.quantiles_]
@@ -150,9 +146,31 @@ class Profile:
         bands = {f"{names[k]} to {names[-1 - k]}": values.T[[k, -1 - k]] for k in range(count)}
         return bands, {names[count]: values[:, count]} if has_middle else {}
 
-    def draw(self, ax: Any, sweep: Sweep, coverage: float, color: Any) -> None:
+    @property
+    def effect_name(self) -> str | None:
+        """What a model with a named link or no interactions shows in place of its predictions."""
+        model = self.model
+        if (
+            self.has_levels
+            or model._tariff is None
+            or (model.link == "auto" and model.interactions)
+        ):
+            return None
+        names = {"log": "factor on {}", "sqrt": "change in the root of {}"}
+        return names.get(model._tariff.link, "change in {}").format(self.target_name)
+
+    def effect_bands(self, sweep: Sweep, coverage: float) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the same for the numbers of the model's `effects`."""
+        model: Any = self.model
+        tariff, loadings = model._tariff, model._variance.loadings
+        effects, errors = tariff.along(self._function, loadings, sweep.position, sweep.codes)
+        reach = np.outer([-1, 1], ndtri((1 + coverage) / 2) * errors)
+        ends = effects * np.exp(reach / effects) if tariff.link == "log" else effects + reach
+        return {f"{100 * coverage:g}% band of the effect": ends}, {"effect": effects}
+
+    def draw(self, ax: Any, sweep: Sweep, curves: tuple[dict[str, Any], ...], color: Any) -> None:
         """Draw the bands and the line along a sweep: as bars and dots, if it has labels."""
-        bands, lines = self.bands(self.grid(sweep), coverage)
+        bands, lines = curves
         for k, (label, ends) in enumerate(bands.items()):
             style = {"color": color, "alpha": 0.2 + 0.3 * k / len(bands), "label": label}
             if sweep.has_labels:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray
+from posfn._stored import Part
 from sparse_pe._bellman.rows import BellmanRows
 
 # Any approximation overshoots a value at the edge of the range. These are shares of the range.
@@ -16,7 +17,7 @@ _FEW = 0.05  # of the values
 
 
 @dataclass(frozen=True)
-class ValueRange:
+class ValueRange(Part):
     """The least and greatest value that the rewards allow. Either may be infinite."""
 
     low: float = -np.inf

@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._solvers.certificate import warn_caller
+from posfn._stored import Part
 from sparse_pe._bellman.steps import Steps
 from sparse_pe._matrices import Matrix, dense, is_cheap_to_factor, squared_column_norms
 from sparse_pe.mdp._labels import listed
@@ -29,7 +30,7 @@ _MISSING_SHARE = 0.1  # of the target's choices, on continuous states, that draw
 
 
 @dataclass(frozen=True)
-class ActionSupport:
+class ActionSupport(Part):
     """The actions whose values a log determines, at any state."""
 
     logged: Mask  #: whether the log takes each action

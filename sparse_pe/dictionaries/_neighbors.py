@@ -8,13 +8,14 @@ from scipy.spatial import KDTree
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_count, check_option
+from posfn._stored import Part
 from sparse_pe.mdp._labels import check_column_order, column_names
 from sparse_pe.mdp._states import check_states
 
 FAR = 1e7  # in half-ranges of the data; beyond it, rounding hides which vertex is nearest
 
 
-class NeighborGraph:
+class NeighborGraph(Part):
     r"""The nearest-neighbour graph of continuous states.
 
     Vertices :math:`i` and :math:`j` are joined if either is among the other's nearest
@@ -56,7 +57,7 @@ class NeighborGraph:
     array([1, 2])
     """
 
-    _columns: tuple[str, ...] | None = None  # absent from the first release's pickles
+    _columns: tuple[str, ...] | None = None
 
     def __init__(
         self,

@@ -79,7 +79,7 @@ class DiffusionWavelets(GraphDictionary):
     (3, 50)
     """
 
-    _n_indicators = 0  # absent from the first release's pickles
+    _n_indicators = 0
 
     def __init__(
         self,

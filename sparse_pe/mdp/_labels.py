@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from posfn._base.typing import IntArray
 from posfn._solvers.certificate import warn_caller
+from posfn._stored import Part
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class Labels(Part):
     """Each field is None where the log has only positions or numbers."""
 
     columns: tuple[str, ...] | None = None

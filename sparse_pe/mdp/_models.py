@@ -11,6 +11,7 @@ from posfn._base.seeds import Seed
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_count, check_weights
 from posfn._solvers.certificate import warn_caller
+from posfn._stored import Part
 from sparse_pe._matrices import Matrix, scale_rows
 from sparse_pe.mdp._exact import exact_value, stationary_distribution
 from sparse_pe.mdp._gymnasium import read_model
@@ -33,7 +34,7 @@ def _first_best(Q: FloatArray) -> IntArray:
     return np.argmax(best - Q <= _TIE * np.abs(best), axis=1)
 
 
-class MarkovRewardProcess:
+class MarkovRewardProcess(Part):
     r"""A Markov chain with rewards, whose value solves :math:`V = R + \gamma P V`.
 
     :math:`V` holds each state's expected return, at the discount :math:`\gamma`.
@@ -112,7 +113,7 @@ class MarkovRewardProcess:
         return data
 
 
-class TabularMDP:
+class TabularMDP(Part):
     r"""A Markov decision process with finitely many states and actions, given as tables.
 
     A policy :math:`\pi` with state values :math:`V^\pi` has the action values

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_number, check_vector, check_weights
+from posfn._stored import Part
 from sparse_pe.mdp._frames import check_equal_lengths, read_frame
 from sparse_pe.mdp._labels import (
     NO_LABELS,
@@ -21,7 +22,7 @@ from sparse_pe.mdp._probabilities import check_table
 from sparse_pe.mdp._states import check_indices, check_states
 
 
-class Transitions:
+class Transitions(Part):
     r"""A log of steps :math:`(s, a, r, s')`: a state, action, reward and next state in each row.
 
     They are samples of the Bellman equation :math:`V(s) = E[r + \gamma V(s')]`, for the values
@@ -74,7 +75,6 @@ class Transitions:
     array([1])
     """
 
-    # What pickles of the first release lack.
     action_probabilities: FloatArray | None = None
     _labels: Labels = NO_LABELS
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from posfn._base.typing import FloatArray
+from posfn._stored import Part
 from sparse_pe._matrices import Matrix, dense
 
 
 @dataclass(frozen=True)
-class Centered:
+class Centered(Part):
     """The matrix `entries` - outer(`rows`, `means`), with the operations that `Factors` uses."""
 
     entries: Matrix

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from posfn._base.typing import FloatArray, IntArray
+from posfn._stored import Part
 from sparse_pe._matrices import Matrix, dense, squared_column_norms
 from sparse_pe.selection._centered import Centered
 
@@ -44,7 +45,7 @@ def padded_rows(n_rows: int) -> int:
 
 
 @dataclass(frozen=True)
-class Explicit:
+class Explicit(Part):
     """A dense or sparse A, and b."""
 
     matrix: Matrix
@@ -111,7 +112,7 @@ class Block(Explicit):
 
 
 @dataclass(frozen=True)
-class Factors:
+class Factors(Part):
     """A = left' right + penalty' penalty and b = left' targets, with weights folded in.
 
     In a least-squares problem `right` is the same object as `left`, and may be `Centered`.

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from posfn._base import limits
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_number, check_vector, check_weights
+from posfn._stored import Part
 from sparse_pe._matrices import as_matrix, check_matrix, scale_rows
 from sparse_pe.selection._forms import Explicit, Factors, Form
 from sparse_pe.selection._tables import check_table, column_labels
 
 
-class LinearProblem:
+class LinearProblem(Part):
     r"""A linear system :math:`Aw = b`, for which a selector finds sparse weights :math:`w`.
 
     Each weight belongs to an atom, a candidate column of the model. Selectors work on the atoms'
@@ -80,13 +81,6 @@ class LinearProblem:
         self.form = form
         self.b, self._diagonal, self.column_norms, self.scales = form.summarize()
         self.n_atoms = len(self.b)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "form" not in state:  # as the first release stored it
-            factors = state.pop("_factors", None)  # pickled as this module's Factors
-            state["form"] = factors or Explicit(state.pop("_matrix"), state["b"])
-            state["scales"] = state.pop("_scales")
-        vars(self).update(state)
 
     @classmethod
     def from_regression(cls, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

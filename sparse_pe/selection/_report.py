@@ -8,6 +8,7 @@ import numpy as np
 
 from posfn._base.plotting import axes_or_new
 from posfn._base.typing import FloatArray
+from posfn._stored import Part
 from sparse_pe.selection._plot import References, draw_fit, draw_path
 from sparse_pe.selection._results import SolutionPath
 
@@ -29,7 +30,7 @@ def atom_name(names: tuple[str, ...] | None, atom: int) -> str:
 
 
 @dataclass(frozen=True)
-class Check:
+class Check(Part):
     """One checked point. A midpoint has the index of the breakpoint that ends its segment."""
 
     index: int
@@ -52,7 +53,7 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PathReport:
+class PathReport(Part):
     """The result of checking a LASSO or LARS path against its conditions and convex solves.
 
     `validate_path` and `validate_estimator` return it. It prints as a table, and is true when

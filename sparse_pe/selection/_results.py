@@ -10,6 +10,7 @@ from posfn._base import limits
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_count, check_number, check_option, check_vector
 from posfn._solvers.certificate import Certificate, Kind, warn_unless_converged
+from posfn._stored import Part
 from sparse_pe._matrices import check_matrix, dense
 from sparse_pe.selection._penalty import PLAIN, Penalty
 from sparse_pe.selection._problem import LinearProblem, check_problem
@@ -19,7 +20,7 @@ TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class Selection(Part):
     """A sparse weight vector, and why the selector stopped there.
 
     Attributes
@@ -121,7 +122,7 @@ def check_path_size(n_points: int, n_atoms: int) -> None:
         )
 
 
-class SolutionPath:
+class SolutionPath(Part):
     r"""The path of a LASSO or LARS: its weights :math:`w(\beta)` at every penalty :math:`\beta`.
 
     The weights follow straight lines between breakpoints, where an atom enters or leaves. Each

@@ -117,6 +117,18 @@ class Axis(Part):
         return np.vstack([points, np.minimum.accumulate(slopes[:, ::-1], axis=1)[:, ::-1]])
 
 
+class Square(Axis):
+    """An axis of one function, x², so that the head only scales the latent mean."""
+
+    size = 1
+
+    def __call__(self, x: FloatArray, derivative: bool = False) -> FloatArray:
+        return (2 * x if derivative else x**2)[:, None]
+
+    def example(self) -> FloatArray:
+        return np.ones(1)
+
+
 def fit_axis(
     x: FloatArray, n_pieces: int, trend: int = 0, curvature: int = 0, *, straighten: bool = False
 ) -> Axis:

@@ -7,36 +7,36 @@ or has a curvature. The index stands for all the others. Quantiles may also foll
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base import limits
-from posfn._base.threads import table_threads
-from posfn._base.typing import FloatArray
-from posfn._columns.schema import check_table_size
+from posfn._base.typing import FloatArray, IntArray
+from posfn._heads.folds import FOLDS, even_rows, held_out, make_splits
+from posfn._heads.on_landmarks import kernel_of, length_scales
+from posfn._heads.on_latent import latent_for, rows_for
+from posfn._heads.path import Tuned
 from posfn._heads.scatter import SCATTER_ROWS, fit_scatter
-from posfn._heads.shapes.axis import Axis, fit_axis
+from posfn._heads.shapes.axis import Axis, Square, fit_axis
 from posfn._heads.shapes.features import PlainColumn, ShapeFeatures, Source
 from posfn._heads.shapes.index import IndexFit
-from posfn._heads.shapes.logits import working_logits
-from posfn._heads.shapes.model import ShapedModel
 from posfn._heads.shapes.region import prior_root, shape_region, smooth_covariance
 from posfn._heads.shapes.spec import Shapes
-from posfn._heads.stationary import kernel_of
-from posfn._heads.task import Plan, Sample, Settings, TablePlan
+from posfn._heads.shapes.spline import Spline
+from posfn._heads.shapes.tuning import tune_spline
+from posfn._heads.task import Plan, Sample, Settings, ValueTask
 from posfn._kernels.basis import check_feature_size
-from posfn._latent.learning import learn_table_kernel
 from posfn._latent.model import EXACT_ROWS
-from posfn._latent.rows import Roots, capped, find_roots
-from posfn._latent.terms import TableKernel
+from posfn._latent.monotone import Index, Monotone
+from posfn._latent.rows import capped
+from posfn._latent.terms import TableKernel, Terms
 
 # Pieces of a column's axis and of the index's: alone, and beside each other.
 _COLUMN_PIECES, _INDEX_PIECES = 36, 10
 _PAIRED_COLUMN_PIECES, _PAIRED_INDEX_PIECES = 12, 2
 _ROWS_A_PIECE, _MOST_PIECES, _QUANTILE_PIECES = 5, 90, 18
 _LEAST_SCATTER = 0.05  # in its logarithm, before the columns' scatter gets an axis
-_LOGISTIC = 100.0  # beside the variance of the index's kernel
+_SQUARE = 1e4  # beside the variance of the index's kernel
 
 
 @dataclass(frozen=True)
@@ -47,45 +47,75 @@ class _Part:
     values: FloatArray  #: on the rows that count
     axis: Axis
     covariance: FloatArray  #: of its control points
+    held_out: FloatArray | None = None  #: the values from fits that did not see their rows
 
 
-def build_shaped(
-    plan: Plan, sample: Sample, settings: Settings, shapes: Shapes, levels: FloatArray | None
-) -> ShapedModel:
-    """Return the model of a mean, or of the quantiles at `levels`."""
-    assert plan.table is not None
+def build_spline(
+    task: ValueTask,
+    plan: Plan,
+    sample: Sample,
+    settings: Settings,
+    shapes: Shapes,
+    levels: FloatArray | None,
+) -> Spline:
+    """Return the tuned head of a mean, or of the quantiles at `levels`."""
     _check_size(sample, levels)
     if isinstance(settings.kernel, str) and settings.kernel != "auto":
-        scales = plan.length_scales(settings.seed)
+        scales = length_scales(plan, sample, settings.seed)
         settings = replace(settings, kernel=kernel_of(settings.kernel, scales))
-    table, rows, X = plan.table, sample.rows, sample.X[sample.rows]
-    column, has_index = _own_column(sample, shapes)
-    parts = []
-    with table_threads(len(rows)):
-        roots = _roots(table, sample, shapes, settings.seed)
-        index = _fit_index(table, sample, roots, shapes, settings) if has_index else None
-        kernel = index.kernel if index else _kernel_without_index(sample, roots, settings)
-        if column is not None:
-            count = _PAIRED_COLUMN_PIECES if index else _lone_column_pieces(len(rows), levels)
-            parts.append(_column_part(column, X, count, shapes, kernel))
-        if index is not None:
-            count = _PAIRED_INDEX_PIECES if column else _INDEX_PIECES
-            parts.append(_index_part(index, sample, count, table))
-        if index is not None and levels is not None:
-            parts += _scatter_parts(index, sample)
+    rows, X, (column, has_index) = sample.rows, sample.X[sample.rows], _own_column(sample, shapes)
+    kernel, fit, parts = _kernel_without_index(sample, settings), None, []
+    if has_index and column and not plan.interactions:
+        raise ValueError(
+            "interactions=False cannot be combined with curvature_cst beside other columns. Drop "
+            "one of them."
+        )
+    if has_index:
+        fit = _fit_index(plan, sample, settings, shapes)
+        kernel, index = fit.latent.kernel, fit.function()
+        count = _PAIRED_INDEX_PIECES if column else _INDEX_PIECES
+        parts = [_index_part(fit, index, sample, settings, count, shapes.ceiling)]
+        if not plan.interactions and shapes.ceiling is None:
+            parts = [
+                replace(
+                    parts[0], axis=Square(0.0, 1.0, np.zeros(0), 1.0), covariance=np.ones((1, 1))
+                )
+            ]
+        parts += [] if levels is None else _scatter_parts(fit, index, sample)
+    if column is not None:
+        count = _PAIRED_COLUMN_PIECES if has_index else _lone_column_pieces(len(rows), levels)
+        parts.insert(0, _column_part(column, X, count, shapes, kernel))
 
     axes, covariances = tuple(p.axis for p in parts), [p.covariance for p in parts]
-    landmarks = index.function.free.landmarks if index else X[:0]
+    landmarks = fit.latent.landmarks if fit else X[:0]
     features = ShapeFeatures(kernel, landmarks, axes, tuple(p.source for p in parts))
-    centre, spread = _centre_and_spread(table.targets[rows], sample.weights[rows])
+    centre, spread = _centre_and_spread(plan.targets[rows], sample.weights[rows])
     region = shape_region(axes, prior_root(covariances, levels), centre, spread, shapes.ceiling)
-    coordinates = np.array([p.values for p in parts])
-    return ShapedModel(features, rows, coordinates, covariances, region, settings, index)
+    own = np.array([p.values for p in parts])
+    coordinates = np.array([p.values if p.held_out is None else p.held_out for p in parts])
+    tuned = Tuned(kernel, settings.alpha or 0.0)
+    spline = Spline(
+        features, rows, coordinates, own, region, tuned, settings, fit.latent if fit else None
+    )
+    if settings.alpha is not None and not plan.needs_held_out:
+        return spline
+    if fit is None:
+        some = even_rows(X, task.targets[rows], SCATTER_ROWS)
+    else:
+        some = np.searchsorted(rows, fit.latent.rows.positions[:SCATTER_ROWS])
+
+    def unseen(train: IntArray, test: IntArray) -> FloatArray:
+        places = coordinates[:, some[test]]
+        if fit is not None and settings.cv is not None:
+            places[int(column is not None)] = fit.values(train)[test]
+        return places
+
+    return replace(
+        spline, tuned=tune_spline(task, spline, sample, some, prior_root(covariances), unseen)
+    )
 
 
 def _check_size(sample: Sample, levels: FloatArray | None) -> None:
-    assert sample.columns is not None
-    check_table_size(sample.columns)
     if levels is not None and len(levels) > limits.SHAPED_QUANTILES:
         raise ValueError(
             f"{len(levels):,} quantiles are too many with monotonic_cst or upper_bound (limit "
@@ -112,35 +142,18 @@ def _own_column(sample: Sample, shapes: Shapes) -> tuple[PlainColumn | None, boo
     return PlainColumn(position, float(np.median(present)) if len(present) else 0.0), not is_alone
 
 
-def _roots(table: TablePlan, sample: Sample, shapes: Shapes, seed: int) -> Roots:
+def _fit_index(plan: Plan, sample: Sample, settings: Settings, shapes: Shapes) -> IndexFit:
     assert sample.columns is not None
-    targets = table.targets
-    if shapes.ceiling is not None:  # their roots are then angles, which steady a proportion's noise
-        targets = np.arcsin(np.sqrt(np.clip(targets, 0, shapes.ceiling) / shapes.ceiling)) ** 2
-    roots = find_roots(
-        sample.columns, sample.X, targets, sample.weights, tail=table.tail, seed=seed
-    )
-    return roots.head(EXACT_ROWS)
+    rows = rows_for(plan, sample, settings.seed)[:EXACT_ROWS]
+    monotone = Monotone(sample.columns, rows, shapes.trends, shapes.curved)
+    return IndexFit(latent_for(plan, sample, settings, rows, monotone, shapes.ceiling), monotone)
 
 
-def _fit_index(
-    table: TablePlan, sample: Sample, roots: Roots, shapes: Shapes, settings: Settings
-) -> IndexFit:
-    """Fit the index to the roots, or for proportions to their logits."""
-    assert sample.columns is not None
-    if table.are_proportions and shapes.ceiling is not None:
-        shares = np.clip(table.targets[roots.rows] / shapes.ceiling, 0, 1)
-        roots = working_logits(sample.columns, roots, shares, capped(sample.weights[roots.rows]))
-    return IndexFit(sample.columns, roots, shapes, settings, table)
-
-
-def _kernel_without_index(sample: Sample, roots: Roots, settings: Settings) -> Kernel:
+def _kernel_without_index(sample: Sample, settings: Settings) -> Kernel:
     """Return the user's kernel, or a table kernel that has no free column to learn of."""
-    assert sample.columns is not None
-    if not isinstance(settings.kernel, str):
-        return clone(settings.kernel)
-    still = replace(roots, X=np.zeros_like(roots.X))
-    return learn_table_kernel(sample.columns, still, settings.seed, settings.report)
+    if isinstance(settings.kernel, str):
+        return TableKernel(Terms((), (), (), None, 1.0), sample.columns)
+    return clone(settings.kernel)
 
 
 def _lone_column_pieces(n_rows: int, levels: FloatArray | None) -> int:
@@ -162,28 +175,42 @@ def _column_part(
     return _Part(column, values, axis, kernel(points, points))
 
 
-def _index_part(index: IndexFit, sample: Sample, n_pieces: int, table: TablePlan) -> _Part:
-    """Return a rising axis of the index, at values that did not see their own rows."""
-    roots, values = index.roots, np.zeros(len(sample.X))
-    if len(others := np.setdiff1d(sample.rows, roots.rows)):
-        values[others] = index.function(sample.X[others])
-    values[roots.rows] = index.left_out
-    values = values[sample.rows]
-    axis = fit_axis(values, n_pieces, trend=1)
-    covariance = smooth_covariance(axis, is_column=False)
-    if table.are_proportions:  # the logistic curve itself is then nearly free
-        curve = expit(axis.inputs + np.average(roots.values, weights=roots.weights))
-        covariance += _LOGISTIC * np.outer(curve, curve) / curve.max() ** 2
-    return _Part(index.function, values, axis, covariance)
+def _index_part(
+    fit: IndexFit,
+    index: Index,
+    sample: Sample,
+    settings: Settings,
+    n_pieces: int,
+    ceiling: float | None,
+) -> _Part:
+    """Return a rising axis of the index."""
+    rows, values = fit.latent.rows.positions, np.zeros(len(sample.X))
+    if len(others := np.setdiff1d(sample.rows, rows)):
+        values[others] = index(sample.X[others])
+    unseen = values.copy()
+    values[rows], unseen[rows] = fit.values(), fit.values(left_out=True)
+    if sample.groups is not None:
+        splits = make_splits(sample, rows, None, FOLDS, settings.seed)
+        parts = held_out(lambda a, b: [fit.values(a)[b]], splits, settings.n_jobs)
+        unseen[rows[np.concatenate([test for _, test in splits])]] = next(parts)
+    axis = fit_axis(np.append(values[sample.rows], unseen[sample.rows]), n_pieces, trend=1)
+    # The index is the root of the latent mean, so its square is nearly free.
+    square = axis.inputs * np.abs(axis.inputs)
+    splines = axis(grid := np.linspace(axis.inputs[1], axis.inputs[-2], 10 * axis.size))
+    square += np.linalg.lstsq(splines, grid * np.abs(grid) - splines @ square, rcond=0.05)[0]
+    square = np.clip(square, 0, (ceiling or np.inf) / fit.latent.rows.unit)
+    square = (square - square.mean()) / (np.ptp(square) or 1.0)
+    covariance = smooth_covariance(axis, is_column=False) + _SQUARE * np.outer(square, square)
+    return _Part(index, values[sample.rows], axis, covariance, unseen[sample.rows])
 
 
-def _scatter_parts(index: IndexFit, sample: Sample) -> list[_Part]:
+def _scatter_parts(fit: IndexFit, index: Index, sample: Sample) -> list[_Part]:
     """Return an axis for what the free columns say of the scatter, or none if they say little."""
     assert sample.columns is not None
-    roots = index.roots.head(SCATTER_ROWS)
-    residuals = roots.values - index.left_out[:SCATTER_ROWS]
-    frozen, fitted = index.function.frozen(roots.X), index.function(roots.X)
-    effects = fit_scatter(sample.columns, frozen, fitted, residuals - np.median(residuals)).effects
+    some, rows = slice(SCATTER_ROWS), fit.latent.rows[:SCATTER_ROWS]
+    residuals = np.sqrt(np.maximum(rows.y, 0)) - fit.values(left_out=True)[some]
+    fitted, residuals = fit.values()[some], residuals - np.median(residuals)
+    effects = fit_scatter(sample.columns, index.frozen(rows.X), fitted, residuals).effects
     values = effects(sample.X[sample.rows])
     if not values.std() > _LEAST_SCATTER:
         return []

@@ -25,11 +25,6 @@ class Shapes(Part):
     curvature: int
     ceiling: float | None  #: of the function less its floor
 
-    @property
-    def positions(self) -> list[int]:
-        """The columns that have any shape."""
-        return sorted({*self.trends, *([] if self.curved is None else [self.curved])})
-
 
 def asks_for_shape(monotonic_cst: Any, curvature_cst: Any, upper_bound: Any) -> bool:
     """Tell whether any of these may constrain the fit, before the columns are known."""

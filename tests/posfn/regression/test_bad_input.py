@@ -58,7 +58,10 @@ def test_a_stationary_kernel_refuses_gaps():
         *[("alpha", value) for value in (0, -1.0, np.nan, np.inf, "best", None, [1.0])],
         *[("n_components", value) for value in (0, 2.5, "all", True)],
         *[("solver", value) for value in ("simplex", None)],
-        ("loss", "gamma"),
+        ("loss", "cauchy"),
+        ("link", "probit"),
+        ("power", 2.5),
+        ("interactions", "no"),
         ("cone", "round"),
         ("fit_intercept", "yes"),
         ("match_total", None),
@@ -107,7 +110,7 @@ def test_kernel_that_is_not_finite():
     ],
     ids=str,
 )
-@pytest.mark.parametrize("kernel", ["auto", RBF(0.3)], ids=str)
+@pytest.mark.parametrize("kernel", ["rbf", RBF(0.3)], ids=str)
 def test_large_model_is_refused_at_once(options, kernel):
     inputs = np.random.default_rng(0).uniform(size=(20_000, 5))
     start = time.process_time()

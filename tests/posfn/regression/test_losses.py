@@ -202,7 +202,7 @@ def test_pickling(loss):
 @pytest.mark.parametrize(
     ("options", "y", "message"),
     [
-        ({"loss": "gamma"}, Y, "loss must be one of"),
+        ({"loss": "cauchy"}, Y, "loss must be one of"),
         ({"loss": "poisson"}, Y - 1, "y must not be negative"),
         ({"loss": "poisson", "lower_bound": -1}, Y, "lower_bound must not be negative"),
         ({"loss": "huber", "delta": 0}, Y, "delta"),

@@ -36,7 +36,6 @@ RISING = {"monotonic_cst": {"dose": 1}}
         ({"curvature_cst": [1, 0, 0], "upper_bound": 2}, "curvature_cst cannot be combined"),
         ({"curvature_cst": [-1, 0, 0], "loss": "binomial"}, "curvature_cst cannot be combined"),
         (RISING | {"cone": "diagonal"}, "cone='diagonal' cannot be combined"),
-        (RISING | {"match_total": True}, "match_total=True cannot be combined"),
         (RISING | {"fit_intercept": False}, "fit_intercept=False cannot be combined"),
         (RISING | {"trace_penalty": 1.0}, "trace_penalty cannot be combined"),
         (RISING | {"penalty": "trace"}, "penalty='trace' cannot be combined"),

@@ -120,7 +120,7 @@ def test_a_callable_loss_takes_a_shape():
     x = np.linspace(0, 1, 30)[:, None]
     y = 1 + np.sin(5 * x[:, 0])
     named, custom = (
-        SoSRegressor(loss=loss, alpha=1e-3, monotonic_cst=[-1]).fit(x, y)
+        SoSRegressor(loss=loss, alpha=1e-3, monotonic_cst=[-1], match_total=True).fit(x, y)
         for loss in ("squared", lambda y, f: cp.square(y - f))
     )
     assert_allclose(custom.predict(x), named.predict(x), atol=1e-3)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from posfn import SoSRegressor
-from posfn._heads import stationary
+from posfn._heads import on_landmarks
 from posfn._solvers import newton
 from posfn._solvers.losses import LogLoss, SquaredLoss
 from posfn._solvers.problem import SoSProblem
@@ -133,14 +133,14 @@ def test_two_stage_tuning_is_as_good_as_one(monkeypatch, capsys):
 
     whole = error()
     assert "tuning alpha on" not in capsys.readouterr().out
-    monkeypatch.setattr(stationary, "_KERNEL_ROWS", 150)
+    monkeypatch.setattr(on_landmarks, "_KERNEL_ROWS", 150)
     for alpha_rows in (300, 10_000):
-        monkeypatch.setattr(stationary, "_ALPHA_ROWS", alpha_rows)
+        monkeypatch.setattr(on_landmarks, "_ALPHA_ROWS", alpha_rows)
         assert error() < min(2 * whole, 0.1 * 0.2**2)
         assert f"tuning alpha on {min(alpha_rows, 400)} rows" in capsys.readouterr().out
 
 
 def test_two_stage_tuning_keeps_a_given_alpha(monkeypatch):
-    monkeypatch.setattr(stationary, "_KERNEL_ROWS", 50)
+    monkeypatch.setattr(on_landmarks, "_KERNEL_ROWS", 50)
     X = np.random.default_rng(0).uniform(-1, 1, (200, 1))
     assert SoSRegressor("rbf", alpha=0.01, random_state=0).fit(X, truth(X)).alpha_ == 0.01

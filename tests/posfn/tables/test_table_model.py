@@ -12,9 +12,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import TimeSeriesSplit
 
 from posfn import SoSProgram, SoSQuantileRegressor, SoSRegressor
-from posfn._heads import table as table_tuning
-from posfn._latent import learning as table_kernel
-from posfn._latent import model as pilot
+from posfn._latent import model as latent
 from posfn.datasets import load_seattle_weather
 
 LEVELS = np.array([0.1, 0.5, 0.9])
@@ -59,15 +57,11 @@ def test_it_finds_the_interaction_the_cycle_and_the_spells():
     assert_allclose(fitted().predict(NEW.assign(angle=NEW["angle"] - 720)), fitted().predict(NEW))
 
 
-def test_the_certificate_is_the_duality_gap_of_the_returned_function():
-    f, alpha = fitted().function_, fitted().alpha_
-    F, Q, curved = f.features(X), f.factor @ f.factor.T, 0.03 / np.sqrt(np.mean(Y**2))
-    u = 2 * (Y - f(X))
-    primal = u @ u / 4 + alpha * (np.trace(Q) + curved * np.sum(Q**2))
-    excess = np.maximum(np.linalg.eigvalsh((F.T * u) @ F) - alpha, 0)
-    dual = u @ Y - u @ u / 4 - excess @ excess / (4 * alpha * curved)
-    assert fitted().certificate_.objective == pytest.approx(primal, rel=1e-9)
-    assert -1e-9 <= 1 - dual / primal <= 1e-5
+@pytest.mark.parametrize("solver", ["newton", "clarabel"])
+def test_other_solvers_reach_the_certified_objective(solver):
+    other = SoSRegressor(fitted().kernel_, alpha=fitted().alpha_, solver=solver).fit(X, Y)
+    assert other.certificate_.objective == pytest.approx(fitted().certificate_.objective, rel=1e-5)
+    assert_allclose(other.predict(NEW), fitted().predict(NEW), rtol=2e-3)
 
 
 def test_the_gradient_is_in_the_users_units():
@@ -156,14 +150,6 @@ def test_the_results_hold_what_was_tried():
     assert results.loc[results["chosen"], "alpha"].tolist() == [fitted().alpha_]
 
 
-def test_the_table_and_a_stationary_kernel_compete_on_a_smooth_function():
-    x = np.random.default_rng(0).uniform(size=(60, 1))
-    model = SoSRegressor().fit(x, 2 + np.sin(6 * x[:, 0]))
-    assert any("TableKernel" in kernel for kernel in model.tuning_results_["kernel"])
-    assert model.certificate_.solver == "newton"
-    assert model.predict([[np.nan]]) == pytest.approx(model.predict([[np.median(x)]]))
-
-
 def test_weights_count():
     noisy, weights = Y.copy(), np.ones(len(Y))
     noisy[::2], weights[::2] = np.random.default_rng(0).uniform(0, 40, 250), 1e-3
@@ -174,12 +160,12 @@ def test_weights_count():
 
 @pytest.mark.parametrize("exact_rows", [50, 300])
 def test_rows_beyond_the_exact_ones_still_count(exact_rows, monkeypatch):
-    for module in (pilot, table_tuning, table_kernel):
-        monkeypatch.setattr(module, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(latent, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(latent, "_LOCAL_ROWS", 3 * exact_rows)
     assert error(SoSRegressor(fitted().kernel_).fit(X, Y)) < (0.36 if exact_rows == 300 else 0.7)
 
 
-def test_quantiles_hold_on_new_rows_though_the_pilot_is_close_to_its_own():
+def test_quantiles_hold_on_new_rows_though_the_latent_model_is_close_to_its_own():
     model = SoSQuantileRegressor(LEVELS, periodic_features=PERIODS).fit(X, Y)
     quantiles, ends = model.predict(NEW), model.predict_interval(NEW)
     assert_allclose(np.mean(NEW_Y[:, None] < quantiles, axis=0), LEVELS, atol=0.05)

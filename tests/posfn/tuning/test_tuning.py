@@ -8,7 +8,6 @@ from sklearn.model_selection import (
     GroupKFold,
     KFold,
     LeaveOneGroupOut,
-    ShuffleSplit,
     TimeSeriesSplit,
 )
 
@@ -19,7 +18,7 @@ X = RNG.uniform(size=(36, 1))
 TRUTH = np.maximum(0, np.sin(2 * np.pi * X[:, 0]))
 Y = TRUTH + 0.05 * RNG.normal(size=36)
 GROUPS = np.arange(36) % 3
-SMOOTH = 1.2 + np.sin(4 * X[:, 0]) + 0.02 * RNG.normal(size=36)  # so both kernels are tuned
+SMOOTH = 1.2 + np.sin(4 * X[:, 0]) + 0.02 * RNG.normal(size=36)
 
 
 @pytest.mark.parametrize(
@@ -39,21 +38,12 @@ def test_splitters(cv, groups):
     assert np.sqrt(np.mean((model.predict(X) - TRUTH) ** 2)) < 0.08
 
 
-def test_a_generator_of_splits_serves_both_kernels_but_only_one_fit():
+def test_a_generator_of_splits_serves_only_one_fit():
     listed = SoSRegressor(cv=list(KFold(3).split(X))).fit(X, SMOOTH)
     model = SoSRegressor(cv=KFold(3).split(X)).fit(X, SMOOTH)
-    assert {"Table" in kernel for kernel in model.tuning_results_["kernel"]} == {True, False}
     assert model.tuning_results_ == listed.tuning_results_
     with pytest.raises(ValueError, match="generator"):
         model.fit(X, SMOOTH)
-
-
-def test_both_kernels_are_judged_on_one_draw_of_a_random_splitter():
-    def splitter():
-        return ShuffleSplit(1, test_size=4, random_state=np.random.RandomState(1))
-
-    listed = SoSRegressor(cv=list(splitter().split(X))).fit(X, SMOOTH)
-    assert SoSRegressor(cv=splitter()).fit(X, SMOOTH).tuning_results_ == listed.tuning_results_
 
 
 def test_splits_may_be_tuples_and_must_lie_in_the_data():
@@ -84,7 +74,7 @@ def test_splits_index_the_rows_as_given():
 
 def test_irrelevant_feature_gets_a_long_scale():
     inputs = np.c_[X, np.random.default_rng(1).uniform(size=36)]
-    relevant, irrelevant = SoSRegressor().fit(inputs, Y).kernel_.k2.length_scale
+    relevant, irrelevant = SoSRegressor("matern").fit(inputs, Y).kernel_.k2.length_scale
     assert irrelevant > 5 * relevant
 
 

@@ -37,7 +37,7 @@ def test_solvers_match_a_literal_model(monkeypatch):
     rounds, alternate = [], alternation.alternate
 
     def once(*arguments):  # every solver gets the same errors and features
-        rounds[:] = rounds or alternate(*arguments)[-1:]
+        rounds[:] = rounds or list(alternate(*arguments))[-1:]
         return rounds
 
     monkeypatch.setattr(alternation, "alternate", once)
@@ -45,12 +45,7 @@ def test_solvers_match_a_literal_model(monkeypatch):
         SoSMeanVariance(alpha=0.5, cv=3, solver=solver).fit(X[:50], Y[:50], 1 + X[:50, 0])
         for solver in ("auto", "newton", "clarabel")
     ]
-    linear, squares, weights = (
-        rounds[0].pilot.crossed,
-        rounds[0].task.squares,
-        rounds[0].task.weights,
-    )
-    F = np.exp(-linear[:, :1] / 2) * np.column_stack([np.full(50, 30), linear / 2])
+    F, squares, weights = rounds[0].basis, rounds[0].task.squares, rounds[0].task.weights
     Q = cp.Variable((F.shape[1],) * 2, PSD=True)
     precision = 0.1 / squares.max() + cp.diag(F @ Q @ F.T)
     loss = weights @ (cp.multiply(squares, precision) - cp.log(precision))

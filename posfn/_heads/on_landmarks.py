@@ -1,4 +1,4 @@
-"""Tune a stationary kernel: its family, a multiplier of its length scales, and alpha."""
+"""The paper's program on a kernel's landmarks. A named kernel has its length scales tuned too."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,12 +8,21 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel, Matern
 
+from posfn._base.linalg import spreads_of
+from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._heads.folds import FOLDS, has_default_folds, make_splits, some_rows
-from posfn._heads.path import Trial, first_good_enough
-from posfn._heads.search import Search, Tuned
+from posfn._heads.on_latent import rows_for
+from posfn._heads.path import Trial, Tuned, first_good_enough
+from posfn._heads.search import Search
+from posfn._heads.squares import Squares, outline
 from posfn._heads.task import Plan, Sample, Settings, Task
+from posfn._kernels.atoms import fit_cone
+from posfn._latent.broad import stationary_scales
+from posfn._latent.likelihood import likelihoods_for
 from posfn._latent.terms import on_codes
+from posfn._solvers.cones import Cone
+from posfn._solvers.dispatch import choose_solver
 
 # The most rows that tuning uses: in folds, and by leave-one-out for the kernel and for alpha.
 _FOLD_ROWS, _KERNEL_ROWS, _ALPHA_ROWS = 3_000, 1_500, 10_000
@@ -23,7 +32,49 @@ _MULTIPLIER_MARGIN = 1.0  # standard errors by which a preferred multiplier may 
 _AMPLITUDE = 0.2  # of the kernel beside the intercept's 1, so that a constant is cheap
 
 
-def tune_alpha(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
+def squares_on_landmarks(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Squares:
+    """Choose whatever `settings` leave open, and find the kernel's features."""
+    kernel, is_named = settings.kernel, isinstance(settings.kernel, str)
+    if not (is_named or settings.alpha is None or plan.needs_held_out):
+        return _squares(task, plan, sample, settings, Tuned(clone(kernel), settings.alpha))
+    solver = choose_solver(settings.solver, outline(task, sample), Cone(settings.cone))
+    if solver.has_size_limit or settings.n_components != "auto":
+        # Refuse a job that is too large now, not after the search.
+        if is_named:
+            kernel = kernel_of(plan.families[0], spreads_of(sample.X[sample.rows]))
+        _squares(task, plan, sample, settings, Tuned(kernel, 1.0))
+    tuned = (_tune_stationary if is_named else _tune_alpha)(task, plan, sample, settings)
+    return _squares(task, plan, sample, settings, tuned)
+
+
+def _squares(task: Task, plan: Plan, sample: Sample, settings: Settings, tuned: Tuned) -> Squares:
+    """Find the features of the tuned kernel, unless its solver could not hold them."""
+    rows, problem = sample.rows, outline(task, sample)
+    X = sample.X if len(rows) == len(sample.X) else sample.X[rows]
+    features, cone, atoms = fit_cone(
+        settings.cone,
+        on_codes(tuned.kernel),
+        X,
+        settings.n_components,
+        intercept=plan.intercept,
+        seed=settings.seed,
+        solver=choose_solver(settings.solver, problem, Cone(settings.cone)),
+        budget=plan.budget,
+    )
+    solver = choose_solver(settings.solver, problem, cone)
+    solver.check_size(cone, n_rows=len(X) * problem.n_blocks, order=features.size)
+    basis = features(X)
+    return Squares(features, rows, basis, basis, tuned, settings, cone, rows[atoms])
+
+
+def length_scales(plan: Plan, sample: Sample, seed: int) -> FloatArray:
+    rows = rows_for(plan, sample, seed)
+    (likelihood,) = likelihoods_for(("plain",), rows, is_robust=plan.is_robust)
+    with tuned_threads(0):
+        return stationary_scales(rows, likelihood, seed)
+
+
+def _tune_alpha(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
     """Tune alpha for the user's kernel, which may grow outside the data as it likes."""
     settings.report("tuning alpha")
     search = _search(task, replace(plan, largest_target=None), sample, settings, _ALPHA_ROWS)
@@ -32,7 +83,7 @@ def tune_alpha(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tu
     return Tuned(kernel, trial.alpha, search.held_out_rows, trial, tried=((kernel, trial),))
 
 
-def tune_stationary(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
+def _tune_stationary(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
     """Learn length scales for the named kernel, and alpha unless it is given."""
     settings.report("learning length scales")
     # A kernel can be chosen on few rows, but the best alpha depends on how many there are.
@@ -41,7 +92,7 @@ def tune_stationary(task: Task, plan: Plan, sample: Sample, settings: Settings) 
     tuned = _choose_kernel(
         _search(task, plan, sample, settings, _KERNEL_ROWS) if has_more else search,
         plan.families if settings.kernel == "auto" else (settings.kernel,),
-        plan.length_scales(settings.seed),
+        length_scales(plan, sample, settings.seed),
         # The rest of the rows favour shorter scales.
         tuple(sorted(plan.multipliers)) if has_more else plan.multipliers,
         n_jobs=settings.n_jobs,
@@ -116,8 +167,7 @@ def _choose_kernel(
         for each, trial in trials[name].items()
     }
     kernel, winner = every[family, chosen[family]]
-    rivals = tuple(every[family, each] for each in trials[family] if each != chosen[family])
-    return Tuned(kernel, winner.alpha, search.held_out_rows, winner, rivals, tuple(every.values()))
+    return Tuned(kernel, winner.alpha, search.held_out_rows, winner, tuple(every.values()))
 
 
 def _next_multiplier(tried: dict[float, Trial], best: float) -> float | None:
