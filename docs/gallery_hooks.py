@@ -13,6 +13,7 @@ ORDER = [
     "dose_response",
     "growth_chart",
     "monotone_prices",
+    "pricing",
     "bounded_density",
     "event_rate",
     "variance_curve",
