@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import gmean, qmc
 from sklearn.base import clone
-from sklearn.metrics import mean_pinball_loss
+from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance
 from sklearn.model_selection import KFold
 from timing import add_clock_option
 
@@ -62,6 +62,11 @@ def doubled_box(X):
 
 def clipped_rmse(y, predicted):
     return np.sqrt(np.mean((np.maximum(predicted, 0) - y) ** 2))
+
+
+def floored_deviance(y, predicted):
+    """Return the Poisson deviance, with a floor that keeps a prediction of zero finite."""
+    return mean_poisson_deviance(y, np.maximum(predicted, 1e-3 * np.mean(y)))
 
 
 def ordered(quantiles):
