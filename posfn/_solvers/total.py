@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from posfn._base.typing import FloatArray
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.problem import SoSProblem, SoSSolution
 
@@ -30,7 +31,6 @@ def solve_with_total(
         zero = problem.zero_factors()
         exact = Certificate(problem.objective(zero), 0.0, True, name, 0, kind="duality_gap")
         return SoSSolution(zero, exact, problem.alpha).plus(constant)
-    slope = 2 * problem.loss.size() / problem.loss.unit() ** 2 / float(problem.loss.weights.sum())
     multiplier, low, high, previous = 0.0, -np.inf, np.inf, None
     upper, lower, n_iter = np.inf, -np.inf, 0
     for _ in range(_MAX_ROUNDS):
@@ -49,7 +49,9 @@ def solve_with_total(
             break
         # A secant step, or bisection where that would leave the bracket.
         low, high = (multiplier, high) if excess > 0 else (low, multiplier)
-        if previous is not None:
+        if previous is None:
+            slope = _first_slope(problem, solution.factors)
+        else:
             drop = previous[1] - excess
             secant = (multiplier - previous[0]) / drop if drop else 0.0
             slope = min(secant, 30 * slope) if secant > 0 else 4 * slope
@@ -61,3 +63,12 @@ def solve_with_total(
             break
     certificate = Certificate(upper, gap, gap <= tol, name, n_iter, kind="duality_gap")
     return SoSSolution(factors, certificate, problem.alpha).plus(constant)
+
+
+def _first_slope(problem: SoSProblem, factors: list[FloatArray]) -> float:
+    """Return the multiplier that would lower the total by one, if Q only changed its size."""
+    loss, reached = problem.loss, problem.total_of(factors)
+    low, middle, high = (problem.objective([V * t**0.5 for V in factors]) for t in (0.9, 1, 1.1))
+    if reached > 0 and (curvature := (low - 2 * middle + high) / 0.1**2) > 0:
+        return curvature / reached**2
+    return 2 * loss.size() / loss.unit() ** 2 / float(loss.weights.sum())

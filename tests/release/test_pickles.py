@@ -60,10 +60,12 @@ def assert_attributes(subject, name):
 def assert_answers(subject, name):
     record = RECORDS[name]
     assert_attributes(subject, name)
+    tolerance = record["tolerance"]
     if not record["fitted"]:
         ask(subject, record["fit"], name)
+        tolerance = REFIT_TOLERANCE
     for question, answer in record["answers"].items():
-        assert_same(ask(subject, question, name), answer, record["tolerance"], question)
+        assert_same(ask(subject, question, name), answer, tolerance, question)
 
 
 @pytest.mark.parametrize("folder", FORMATS)
