@@ -325,7 +325,8 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         total = total_to_keep(squared, plan, settings, shapes, is_asked=self.match_total)
 
         head = tune_head(tuning_task, plan, sample, settings, shapes)
-        solution = solve_head(head, task, total)
+        # A few features cannot dig a hole for a code such as -9999, and would all bend to it.
+        solution = solve_head(head, task if head.latent is None else tuning_task, total)
         self._record(settings, head.tuned, solution.certificate)
         self.function_ = SoSFunction(
             head.features, solution.factors[0], bound, columns=sample.columns

@@ -95,27 +95,21 @@ class LatentFeatures(Part):
 
 
 def latent_features(
-    latent: Latent,
-    held_out: FloatArray,
-    count: int,
-    *,
-    departure: float,
-    intercept: bool,
-    follows_noise: bool,
+    latent: Latent, held_out: FloatArray, count: int, *, intercept: bool, follows_noise: bool
 ) -> tuple[LatentFeatures, FloatArray]:
     """Return up to `count` features beside the intercept, and the other functions on the rows.
 
     `held_out` has each member's values from fits that did not see their rows.
     """
     roots, members = latent.roots(held_out), latent.members
-    shares, leading = member_shares(latent, roots**2), LEADING / min(departure, 1.0)
+    shares = member_shares(latent, roots**2)
     differences = _DIFFERENCE * (np.eye(len(shares))[:, 1:] - shares[:, None])
-    mixing = np.column_stack([leading * shares, differences])[:, :count]
+    mixing = np.column_stack([LEADING * shares, differences])[:, :count]
     average, room = roots @ shares, count - mixing.shape[1]
     n_bends = min(_BENDS, room // 2 if follows_noise else room)
     knots = np.quantile(average, (np.arange(n_bends) + 0.5) / max(n_bends, 1))
     width = _BEND_WIDTH * (float(average.std()) or 1.0)
-    bends = Bends(leading * knots, leading * width, _BEND_HEIGHT / leading)
+    bends = Bends(LEADING * knots, LEADING * width, _BEND_HEIGHT / LEADING)
 
     slope = members[0].likelihood.link.spread / 2  # of a root, at the mean
     weights = slope * _COMPONENT_SHARE * components(latent, room - n_bends)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
-from posfn._heads.features import latent_features
+from posfn._heads.features import LEADING, latent_features
 from posfn._heads.folds import FOLDS, Split, enough_splits, held_out, make_splits, tune_near
 from posfn._heads.path import Tuned
 from posfn._heads.squares import Squares, rough_path
@@ -80,13 +80,12 @@ def squares_on_latent(task: ValueTask, plan: Plan, sample: Sample, settings: Set
         latent,
         values,
         (count or len(rows)) if plan.interactions else 1,
-        departure=(departure := priors.MEAN_DEPARTURE if plan.is_mean else priors.DEPARTURE),
         intercept=plan.intercept and plan.interactions,
         # It is fitted on every row, and would learn the errors of a held-out group.
         follows_noise=not (plan.is_mean or groups or settings.cv),
     )
     basis = features.at(np.hstack([values, others]))
-    fitted = latent.rows.unit * (basis[:, 0] / features.mixing[:, 0].sum()) ** 2
+    fitted = latent.rows.unit * (basis[:, 0] / LEADING) ** 2
 
     def path(alphas: list[float], train: IntArray, test: IntArray) -> Iterator[FloatArray]:
         unseen = basis[test]
@@ -98,7 +97,7 @@ def squares_on_latent(task: ValueTask, plan: Plan, sample: Sample, settings: Set
 
     tuned = Tuned(latent.kernel, settings.alpha or 0.0)
     if settings.alpha is None or plan.needs_held_out:
-        alpha = _likeliest_alpha(task, departure, rows, fitted, latent.rows.unit)
+        alpha = _likeliest_alpha(task, plan, rows, fitted, latent.rows.unit)
         alpha /= latent.rows.unit if settings.penalty == "frobenius" else 1.0
         splits = enough_splits(
             sample, rows, settings, FOLDS if plan.needs_held_out else 2 - plan.is_mean
@@ -116,7 +115,7 @@ def squares_on_latent(task: ValueTask, plan: Plan, sample: Sample, settings: Set
 
 
 def _likeliest_alpha(
-    task: ValueTask, departure: float, rows: IntArray, fitted: FloatArray, unit: float
+    task: ValueTask, plan: Plan, rows: IntArray, fitted: FloatArray, unit: float
 ) -> float:
     """Return the alpha at which the penalty is the prior on the head's departure from `fitted`."""
     stiffness, residuals = task.linearised(rows, fitted)
@@ -124,4 +123,5 @@ def _likeliest_alpha(
     # With no noise at all, round-off would stall the solve.
     squares = residuals**2 + _LEAST_NOISE * (fitted.var() or unit**2)
     dispersion = np.average(stiffness * squares, weights=stiffness * sizes)
+    departure = priors.MEAN_DEPARTURE if plan.is_mean else priors.DEPARTURE
     return float(dispersion / (2 * departure**2 * unit))

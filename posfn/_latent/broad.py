@@ -82,14 +82,21 @@ def learn_joints(
     rows: Rows,
     rng: np.random.Generator,
     *,
+    lines: int = 0,
     may_drop: bool = True,
 ) -> tuple[FloatArray, float]:
-    """Move the candidates, and drop any that is idle. Return the additive variances and noise."""
+    """Move the candidates, and drop any that is idle. Return the additive variances and noise.
+
+    `lines` is the owner of the additive lines.
+    """
     some, whole, posterior = slice(ROWS), additive.design, additive.posterior
     # Only the strongest additive features compete with the kernels. The rest keep their fit.
     is_held = np.argsort(np.argsort(-posterior.strengths)) >= _RIVAL_FEATURES
     held = whole.part(is_held, some) @ posterior.weights[is_held]
     rivals = whole.part(~is_held, some)
+    owners = rivals.owners
+    # The lines keep their amplitude, or a kernel could stand in for them and seem to be needed.
+    rivals = replace(rivals, owners=np.where(owners == lines, 0, owners))
     fit = Fit(additive.likelihood, rivals, 0.7 * additive.noise, additive.values[some])
 
     def beside_rivals(fit: Fit) -> tuple[Fit, list[slice]]:
@@ -117,7 +124,7 @@ def learn_joints(
         fit = beside_rivals(fit)[0]
     # A block's held features were not counted, so it keeps a quarter of its first variance.
     learned = np.zeros(whole.owners.max() + 1)
-    learned[rivals.owners] = fit.design.variances[: len(rivals.owners)]
+    learned[owners] = fit.design.variances[: len(rivals.owners)]
     floors = np.isin(whole.owners, whole.owners[is_held]) * whole.variances / 4
     return np.maximum(learned[whole.owners], floors), fit.noise
 

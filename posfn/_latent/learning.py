@@ -15,7 +15,7 @@ from posfn._latent.joint import Joint, landmark_count
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.posterior import Design, level_design
 from posfn._latent.rows import Rows
-from posfn._latent.terms import Terms, is_plain, owners_of
+from posfn._latent.terms import LINES, Terms, is_plain, owners_of
 
 STATIONARY_LANDMARKS = 200  # in the fit; so smooth a kernel needs few
 _FAINT = 0.05  # a feature whose signal over noise is less, on all the rows, is dropped
@@ -90,7 +90,9 @@ def learn_terms(
                 W, np.arange(len(lines)), scales, (softness,) * 2, count, priors.STATIONARY_VARIANCE
             )
         )
-    variances, noise = learn_joints(kept := candidates[:], fit, rows, rng)
+    variances, noise = learn_joints(
+        kept := candidates[:], fit, rows, rng, lines=LINES * bool(lines)
+    )
 
     broad = replace(candidates[0].unit, first=len(lines))
     joints = tuple(

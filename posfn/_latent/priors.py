@@ -28,6 +28,10 @@ GAIN, IDLE_GAIN = 4.0, 0.5
 # The same for the local term, and for each of its scales, which come from several starts.
 LOCAL_GAIN = (4.0, 1.5)
 
+# Events are as noisy as their size implies, unless the other rows foresee all but this share of
+# their deviance.
+FORESEEN = 0.2
+
 # The level's deviation, which is so large that the level is free.
 LEVEL = 10.0
 

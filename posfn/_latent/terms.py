@@ -14,6 +14,8 @@ from posfn._latent.joint import Joint
 from posfn._latent.likelihood import Likelihood
 from posfn._stored import Part
 
+LINES = 1  #: the owner of every column's lines
+
 
 @dataclass(frozen=True, eq=False)
 class Terms(Part):
@@ -33,7 +35,7 @@ class Terms(Part):
 
 def owners_of(blocks: tuple[Coordinate, ...]) -> IntArray:
     """Return an owner for each feature: one for all the lines, and one for each other block."""
-    owners = [1 if type(block) is Line else index + 2 for index, block in enumerate(blocks)]
+    owners = [LINES + (type(block) is not Line) * (1 + k) for k, block in enumerate(blocks)]
     return np.repeat(owners, [block.table.shape[1] for block in blocks]).astype(np.intp)
 
 

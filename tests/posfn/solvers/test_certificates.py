@@ -106,10 +106,11 @@ def test_a_target_far_below_zero_is_a_constant(options):
 def test_a_code_for_missing_does_not_choose_the_model():
     X, y = sine(60)
     y[0] = -9999
-    model = SoSRegressor(n_components=8).fit(X, y)
+    model, latent = SoSRegressor("rbf", n_components=8).fit(X, y), SoSRegressor().fit(X, y)
     assert_allclose(model.predict(X), optimum_with_a_hole(model, X, y), atol=1e-2)
     y[0] = -y.max()
-    assert model.alpha_ == SoSRegressor(n_components=8).fit(X, y).alpha_
+    assert model.alpha_ == SoSRegressor("rbf", n_components=8).fit(X, y).alpha_
+    assert_allclose(latent.predict(X), SoSRegressor().fit(X, y).predict(X))
 
 
 def test_many_targets_far_below_zero_leave_the_quantiles_alone():
