@@ -314,7 +314,9 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             top = binomial_ceiling(bound, top)
         shapes = read_shapes(sample.columns, self.monotonic_cst, self.curvature_cst, bound, top)
         squared = Regression(sample.y, sample.y - bound, sample.weights, bound, self.trace_penalty)
-        task, plan = plan_regression(self.loss, self.delta, self.power, squared, sample, settings.solver)
+        task, plan = plan_regression(
+            self.loss, self.delta, self.power, squared, sample, settings.solver
+        )
         tuning_task = task
         if self.loss == "squared":  # the other losses refuse or fence a target far below the bound
             tuning_task, plan = plan_regression("squared", "auto", 0, squared.tamed(), sample)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posfn._base import limits
 from posfn._base.importance import importances
 from posfn._base.typing import FloatArray
 from posfn._columns.columns import Column, Columns
@@ -14,7 +15,7 @@ from posfn._heads.task import Sample
 from posfn._solvers.certificate import Certificate
 from posfn._stored import Part
 
-_PREDICTIONS, _SHUFFLED_ROWS = 2_400, (32, 1_024)  # for all the columns, and for each
+_PREDICTIONS, _SHUFFLED_ROWS = 2_400, (8, 1_024)  # for all the columns, and for each
 _KINDS = {"numbers": "numeric", "labels": "categorical", "dates": "date", "durations": "duration"}
 
 
@@ -31,7 +32,7 @@ class Summary(str):
 class Outline(Part):
     """What a summary needs of the fit."""
 
-    shares: FloatArray  #: of the importance
+    shares: FloatArray | None  #: of the importance, whose cost is the square of the columns
     shapes: Shapes | None = None
     span: tuple[float, float] = (0.0, 0.0)  #: of the curved column
     ceiling: float = np.inf
@@ -50,7 +51,9 @@ class Outline(Part):
             x = X[:, shapes.curved]
             span = (float(np.fmin.reduce(x)), float(np.fmax.reduce(x)))
         count = int(np.clip(min(2 * len(X), _PREDICTIONS // X.shape[1]), *_SHUFFLED_ROWS))
-        shares = importances(predict, X[even_rows(X, sample.y[sample.rows], count)], count)
+        shares = None
+        if X.shape[1] <= limits.TABLE_COLUMNS:
+            shares = importances(predict, X[even_rows(X, sample.y[sample.rows], count)], count)
         return cls(shares, shapes, span, np.inf if ceiling is None else float(ceiling))
 
     def shape_of(self, position: int, column: Column) -> str:
@@ -74,7 +77,9 @@ def summarise(
     certificate: Certificate,
 ) -> Summary:
     """Return the heading, a row for each column with the most important first, and the proof."""
-    shares, table = outline.shares, [("column", "kind", "shape", "importance")]
+    if (shares := outline.shares) is None:
+        raise ValueError(f"summary lists at most {limits.TABLE_COLUMNS:,} columns.")
+    table = [("column", "kind", "shape", "importance")]
     for position in np.argsort(-shares.round(6), kind="stable").tolist():
         column = columns.each[position]
         name = column.name if isinstance(column.name, str) else f"x{column.name}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from posfn._base import limits
 from posfn._base.typing import FloatArray
 from posfn._columns.aspects import find_aspects
 from posfn._columns.columns import Columns
@@ -90,7 +91,7 @@ def _telling_blocks(
     columns: Columns, X: FloatArray, surprises: FloatArray, most: int
 ) -> list[Coordinate]:
     """Return the columns' smooth blocks that explain more of the surprises than chance would."""
-    if not most or len(X) < _FEWEST_ROWS:
+    if not most or len(X) < _FEWEST_ROWS or X.shape[1] > limits.TABLE_COLUMNS:
         return []
     surprises = (surprises - surprises.mean()) / (surprises.std() or 1.0)
     scored = []

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from posfn._base.typing import IntArray
+from posfn._stored import Part
 from sparse_pe._bellman.criteria import SHARED_GAIN
 from sparse_pe._bellman.held_out import RIDGES, HeldOut, can_hold_out
 from sparse_pe._bellman.moments import Equations
@@ -24,7 +25,7 @@ _WELL_LOGGED = 10  # steps for each value, with which a table of any size will d
 
 
 @dataclass(frozen=True, eq=False)
-class StateTable:
+class StateTable(Part):
     """An atom for each state that the data leave.
 
     A state in which episodes only end is worth nothing, and any other the mean of the rest.

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from posfn._base.typing import FloatArray
 from posfn._solvers.certificate import Certificate
+from posfn._stored import Part
 from sparse_pe._bellman.all_atoms import solve_all
 from sparse_pe._bellman.automatic import (
     FEW_STATES,
@@ -31,7 +32,7 @@ _QUADRATIC_COORDINATES = 20  # the widest directions, whose products number 210
 
 
 @dataclass(frozen=True, eq=False)
-class RivalAtoms:
+class RivalAtoms(Part):
     """Several dictionaries side by side: two kernels, a plane, a quadratic, and a table."""
 
     kernels: list[LandmarkAtoms]
@@ -72,7 +73,7 @@ def place_pilot_atoms(rows: BellmanRows) -> RivalAtoms | StateTable | LandmarkAt
 
 
 @dataclass(frozen=True, eq=False)
-class Pilot:
+class Pilot(Part):
     """The features sqrt(V - bound) of each action's first fit V, at unit size, and a constant."""
 
     weights: FloatArray
