@@ -102,11 +102,11 @@ def linearise(
         excess = np.sum(likelihood.residuals(own, means) ** 2) / (
             np.sum((likelihood.trust(seen) * seen) ** 2) or 1.0
         )
-        spread = latent.variance()
-        spread = replace(
-            spread, factor=spread.factor * np.float32(np.clip(excess, 1, _MOST_EXCESS) ** 0.5)
+        variance = latent.variance()
+        variance = replace(
+            variance, factor=variance.factor * np.float32(np.clip(excess, 1, _MOST_EXCESS) ** 0.5)
         )
-        return RootVariance(latent.basis, spread, rows.unit, likelihood.link), some, left_out
+        return RootVariance(latent.basis, variance, rows.unit, likelihood.link), some, left_out
     some = even_rows(X[head.rows], task.targets[head.rows], SCATTER_ROWS)
     fitted, share = squared_norms(head.basis[some] @ factor), len(some) / len(head.rows)
     stiffness, residuals = task.linearised(head.rows[some], fitted)

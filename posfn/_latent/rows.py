@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
+from posfn._base import limits
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.aspects import find_aspects, label_ranks
 from posfn._columns.columns import Columns
@@ -87,7 +88,10 @@ def _tamed(columns: Columns, X: FloatArray, values: FloatArray, tail: float) -> 
         return values
     known, tamed = slice(_REFERENCE_ROWS), values.copy()
     centres = np.full(len(suspects), high)
-    if inputs := tuple(aspect.inputs for aspect in find_aspects(columns, X[known], values[known])):
+    aspects = (
+        find_aspects(columns, X[known], values[known]) if X.shape[1] <= limits.TABLE_COLUMNS else []
+    )
+    if inputs := tuple(aspect.inputs for aspect in aspects):
         search = NearestNeighbors(n_neighbors=_NEIGHBOURS, algorithm="brute")
         search.fit(evaluate(inputs, X[known]))
         near = search.kneighbors(evaluate(inputs, X[suspects]), return_distance=False)
