@@ -129,7 +129,7 @@ def member_shares(latent: Latent, means: FloatArray) -> FloatArray:
     likelihood, average = replace(likelihood, power=min(likelihood.power, 1.0)), means.mean(axis=1)
     sizes = np.sqrt(rows.weights / likelihood.variances(average))
     errors = sizes * (rows.y - average)
-    errors *= np.where(errors > 0, likelihood.trust(errors), 1)  # a far overshoot must count
+    errors *= likelihood.trust(errors) ** np.where(errors > 0, 1.0, 0.5)  # an overshoot counts more
     pull = np.eye(count) * (errors.std() or 1.0) / priors.SHARE_DEVIATION
     design = np.vstack([means * sizes[:, None], pull])
     shares = nnls(design, np.append(sizes * average + errors, pull.sum(axis=1) / count))[0]

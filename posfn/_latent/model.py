@@ -206,6 +206,7 @@ def _span(
         parts.append(Expansion(joint, U[rows], joint.whitening(U[rows])))
     basis = Basis(terms, tuple(parts), priors.LEVEL)
     design = Design.of(basis(X, precision_for(len(X))), basis.owners, 1.0)
+    design = replace(design, most=priors.REGROWTH)
     return basis, X[np.unique(np.concatenate([np.zeros(0, int), *chosen]))], design
 
 

@@ -39,6 +39,7 @@ class Design:
     variances: FloatArray
     owners: IntArray  #: features of one owner share a variance, which owner 0 never changes
     n_signed: int = 0  #: the weights of so many last features may not be negative
+    most: float = np.inf  #: that the evidence may make of a variance
 
     @classmethod
     def of(cls, features: FloatArray, owners: Any, variances: Any) -> Self:
@@ -57,12 +58,13 @@ class Design:
             np.append(self.variances, other.variances),
             np.append(self.owners, other.owners + (other.owners > 0) * self.owners.max(initial=0)),
             other.n_signed,
+            self.most,
         )
 
     def part(self, columns: Any, rows: Any = slice(None)) -> Self:
         """Return some features, with no signs."""
         features = self.features[rows][:, columns]
-        return type(self)(features, self.variances[columns], self.owners[columns])
+        return type(self)(features, self.variances[columns], self.owners[columns], 0, self.most)
 
     def __matmul__(self, weights: FloatArray) -> FloatArray:
         return (self.features @ weights.astype(self.features.dtype)).astype(float)
@@ -159,7 +161,9 @@ class Posterior:
         freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self._priors)
         variances = np.bincount(owners, weights**2) / np.maximum(freedom, 1e-9)
         self.variances = np.where(
-            owners, np.clip(variances, least / 100, 1e-3 / least)[owners], self.variances
+            owners,
+            np.clip(variances, least / 100, min(1e-3 / least, self.design.most))[owners],
+            self.variances,
         )
         misfit = gram[-1, -1] - weights @ (2 * gram[:-1, -1] - gram[:-1, :-1] @ weights)
         self.noise = max(misfit / max(count - freedom.sum(), 1.0), least_noise, least)

@@ -18,6 +18,10 @@ VARIANCES = ((0.0, 0.1), (0.5, 0.1), (1.0, 0.1), (1.0, 0.001), (1.5, 0.1), (1.25
 # normal noise, or two if the fit should follow the median.
 REACH, ROBUST_REACH = (0.98, 1.5), (0.5, 3.0)
 
+# The terms are learned without the wild rows. The members see them, and may multiply a term's
+# variance by at most this.
+REGROWTH = 4.0
+
 # A row is noisy once its variance is about this multiple of its squared mean.
 NOISY = 2.0
 
