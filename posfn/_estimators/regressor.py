@@ -30,6 +30,7 @@ from posfn._heads.shapes.spec import asks_for_shape, check_shaped_settings, read
 from posfn._heads.squares import Squares
 from posfn._heads.task import Sample, Settings
 from posfn._latent.likelihood import LINKS
+from posfn._latent.rows import capped
 from posfn._solvers.cones import CONES
 
 _TOO_OLD = "This model was stored by a version that kept no {}. Fit it again."
@@ -325,6 +326,11 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             plan, intercept=self.fit_intercept, links=links, interactions=self.interactions
         )
         total = total_to_keep(squared, plan, settings, shapes, is_asked=self.match_total)
+
+        if settings.is_latent and plan.is_mean and shapes is None:
+            # As in the latent model. A very heavy row still counts in full towards the total.
+            weights = np.minimum(sample.weights, capped(sample.weights[sample.rows]).max())
+            tuning_task = replace(tuning_task, weights=weights)  # type: ignore[call-arg]
 
         head = tune_head(tuning_task, plan, sample, settings, shapes)
         # A few features cannot dig a hole for a code such as -9999, and would all bend to it.

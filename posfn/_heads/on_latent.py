@@ -17,7 +17,7 @@ from posfn._latent.monotone import Monotone
 from posfn._latent.rows import Rows, capped, ordered_rows
 from posfn._solvers.cones import Cone
 
-_LEAST_NOISE = 1e-4
+_LEAST_NOISE, _LEVEL_SHRINKAGE = 1e-4, 0.1
 _FEWEST_FEATURES, _ROWS_A_FEATURE = 12, 10
 
 
@@ -124,4 +124,6 @@ def _likeliest_alpha(
     squares = residuals**2 + _LEAST_NOISE * (fitted.var() or unit**2)
     dispersion = np.average(stiffness * squares, weights=stiffness * sizes)
     departure = priors.MEAN_DEPARTURE if plan.is_mean else priors.DEPARTURE
-    return float(dispersion / (2 * departure**2 * unit))
+    # Rows that hardly tell the level must not leave even that to the penalty.
+    most = _LEVEL_SHRINKAGE * LEADING**2 * (stiffness @ sizes**2)
+    return float(min(dispersion / (2 * departure**2), most) / unit)

@@ -74,7 +74,9 @@ def build_spline(
         fit = _fit_index(plan, sample, settings, shapes)
         kernel, index = fit.latent.kernel, fit.function()
         count = _PAIRED_INDEX_PIECES if column else _INDEX_PIECES
-        parts = [_index_part(fit, index, sample, settings, count, shapes.ceiling)]
+        parts = [_index_part(fit, index, sample, settings, count)]
+        if levels is None:
+            parts = [_with_square(parts[0], (shapes.ceiling or np.inf) / fit.latent.rows.unit)]
         if not plan.interactions and shapes.ceiling is None:
             parts = [
                 replace(
@@ -176,12 +178,7 @@ def _column_part(
 
 
 def _index_part(
-    fit: IndexFit,
-    index: Index,
-    sample: Sample,
-    settings: Settings,
-    n_pieces: int,
-    ceiling: float | None,
+    fit: IndexFit, index: Index, sample: Sample, settings: Settings, n_pieces: int
 ) -> _Part:
     """Return a rising axis of the index."""
     rows, values = fit.latent.rows.positions, np.zeros(len(sample.X))
@@ -194,14 +191,18 @@ def _index_part(
         parts = held_out(lambda a, b: [fit.values(a)[b]], splits, settings.n_jobs)
         unseen[rows[np.concatenate([test for _, test in splits])]] = next(parts)
     axis = fit_axis(np.append(values[sample.rows], unseen[sample.rows]), n_pieces, trend=1)
-    # The index is the root of the latent mean, so its square is nearly free.
-    square = axis.inputs * np.abs(axis.inputs)
+    covariance = smooth_covariance(axis, is_column=False)
+    return _Part(index, values[sample.rows], axis, covariance, unseen[sample.rows])
+
+
+def _with_square(part: _Part, top: float) -> _Part:
+    """Leave the index's square nearly free, since that is the latent mean."""
+    axis, square = part.axis, part.axis.inputs * np.abs(part.axis.inputs)
     splines = axis(grid := np.linspace(axis.inputs[1], axis.inputs[-2], 10 * axis.size))
     square += np.linalg.lstsq(splines, grid * np.abs(grid) - splines @ square, rcond=0.05)[0]
-    square = np.clip(square, 0, (ceiling or np.inf) / fit.latent.rows.unit)
+    square = np.clip(square, 0, top)  # the outer control points must keep the bounds
     square = (square - square.mean()) / (np.ptp(square) or 1.0)
-    covariance = smooth_covariance(axis, is_column=False) + _SQUARE * np.outer(square, square)
-    return _Part(index, values[sample.rows], axis, covariance, unseen[sample.rows])
+    return replace(part, covariance=part.covariance + _SQUARE * np.outer(square, square))
 
 
 def _scatter_parts(fit: IndexFit, index: Index, sample: Sample) -> list[_Part]:

@@ -16,7 +16,7 @@ from posfn._solvers.spline_problem import SplineProblem
 from posfn._solvers.spline_solve import solve_spline
 
 _FREE = 2  # the level and the slope, whose evidence is left out as in REML
-_STIFFEST = 10.0  # beside what the rows say of the first bend; more would shrink the slope too
+_STIFFEST = 1.0  # beside what the rows say of the first bend; more would shrink the slope too
 _FIRST_NOISE, _EXACT_FIT = 1e-3, 1e-7  # with less, round-off would stall the solve
 _REWEIGHTINGS, _UPDATES = 3, 12
 
