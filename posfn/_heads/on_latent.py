@@ -126,4 +126,4 @@ def _likeliest_alpha(
     departure = priors.MEAN_DEPARTURE if plan.is_mean else priors.DEPARTURE
     # Rows that hardly tell the level must not leave even that to the penalty.
     most = _LEVEL_SHRINKAGE * LEADING**2 * (stiffness @ sizes**2)
-    return float(min(dispersion / (2 * departure**2), most) / unit)
+    return min(float(dispersion) / (2 * departure**2), float(most)) / unit
