@@ -59,7 +59,7 @@ def on_table(name, clock):
         "RMSE over boosting's": (clipped_rmse(y[cut:], ours) / clipped_rmse(y[cut:], peer), ".3f"),
         "Time over boosting's": (seconds / peer_seconds, ".1f"),
         "Pinball over boosting's": (pinball(y[cut:], levels[1]) / peer_loss, ".3f"),
-        "Its time over boosting's": (levels[0] / sum(each for each, _ in peer_levels), ".1f"),
+        "Quantiles' time over boosting's": (levels[0] / sum(each for each, _ in peer_levels), ".1f"),
     }
 
 
