@@ -55,11 +55,12 @@ def on_table(name, clock):
     levels = timed(SoSQuantileRegressor(LEVELS, monotonic_cst=signs), X)
     peer_levels = [timed(booster(loss="quantile", quantile=q), numbers) for q in LEVELS]
     peer_loss = pinball(y[cut:], np.column_stack([each for _, each in peer_levels]))
+    peer_total = sum(each for each, _ in peer_levels)
     return {
         "RMSE over boosting's": (clipped_rmse(y[cut:], ours) / clipped_rmse(y[cut:], peer), ".3f"),
         "Time over boosting's": (seconds / peer_seconds, ".1f"),
         "Pinball over boosting's": (pinball(y[cut:], levels[1]) / peer_loss, ".3f"),
-        "Quantiles' time over boosting's": (levels[0] / sum(each for each, _ in peer_levels), ".1f"),
+        "Quantiles' time over boosting's": (levels[0] / peer_total, ".1f"),
     }
 
 
