@@ -167,8 +167,6 @@ class ValueEstimator(BaseValueEstimator):
     array([1., 2.])
     """
 
-    ridge_: float = 0.0  # what older pickles lack
-
     def __init__(
         self,
         dictionary: Any = "auto",

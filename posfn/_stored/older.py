@@ -141,8 +141,10 @@ def _density(state: State) -> State:
 
 
 def _linear_values(state: State) -> State:
-    """Format 1 had no intercept."""
-    return {"intercept_": 0.0} | state if "coef_" in state else state
+    """Format 1 had no intercept, and neither format chose its ridge."""
+    if "coef_" not in state:
+        return state
+    return {"intercept_": 0.0, "ridge_": float(state["ridge"])} | state
 
 
 def _linear_problem(state: State) -> State:

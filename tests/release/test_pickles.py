@@ -109,3 +109,10 @@ def test_a_clone_refits(name):
         assert not np.isnan(answer.sum())
     else:
         assert_same(answer, expected, REFIT_TOLERANCE, question)
+
+
+def test_an_older_value_fit_reports_the_ridge_that_it_was_given():
+    fits = [load(name) for name in RECORDS if "/ValueEstimator-" in name]
+    ridges = [(fit.ridge, fit.ridge_) for fit in fits if hasattr(fit, "coef_")]
+    assert any(given for given, _ in ridges)
+    assert all(given == reported for given, reported in ridges)
