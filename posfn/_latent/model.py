@@ -242,26 +242,21 @@ def _fit_members(
     def error(fit: Fit) -> float:
         return judge.deviance(rows, fit.left_out_means(rows))
 
+    def refitted(fit: Fit, likelihood: Likelihood) -> Fit:
+        return fit.measured(rows).under(likelihood).improved(rows, near=near, n_updates=2)
+
     if judge.grain and error(fit) < priors.FORESEEN * judge.deviance(rows, np.ones(len(rows))):
         fit = fit.measured(rows).under(judge := replace(judge, grain=0.0)).improved(rows, _STEPS)
     if near is not None:  # uneven noise can pass for a local term, but then it predicts no better
         fit = min(fit, fit.measured(rows).improved(rows, near=near), key=error)
     judge, near = judge.with_noise_of(rows, fit.left_out_means(rows)), fit.posterior.near
     if near is not None or fit.likelihood.like(judge) != fit.likelihood:
-        fit = (
-            fit.measured(rows)
-            .under(fit.likelihood.like(judge))
-            .improved(rows, near=near, n_updates=2)
-        )
+        fit = refitted(fit, fit.likelihood.like(judge))
     fits = [fit]
     for each in likelihoods[1:]:
         if len(fits) > 1 and fits[0].likelihood.link.name != "sqrt":
             break  # it lies between the other two links, so the last is further off
-        rival = (
-            fit.measured(rows)
-            .under(replace(each.like(judge), grain=judge.grain))
-            .improved(rows, near=near, n_updates=2)
-        )
+        rival = refitted(fit, replace(each.like(judge), grain=judge.grain))
         if error(rival) < error(fits[0]):
             fits.insert(0, rival.measured(rows).improved(rows, _STEPS, near=near))
         else:

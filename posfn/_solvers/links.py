@@ -37,8 +37,9 @@ def link_block(
     pick = sparse.csr_array((np.ones(len(which)), (columns, which)), (A.shape[1], len(terms)))
     face, norms = _face(terms, pick, A, b, cones), terms.norms()
     terms = terms if face is None else terms.through(face)
-    is_left = terms.norms() > _VANISHED * norms
-    norms = np.where(is_left, terms.norms(), norms)
+    on_face = norms if face is None else terms.norms()
+    is_left = on_face > _VANISHED * norms
+    norms = np.where(is_left, on_face, norms)
     terms, places = terms.take(is_left).normalized().with_trace()
     pick = pick[:, is_left] @ sparse.eye_array(len(terms), format="csr")[places]
     return Linked(face, terms, columns, norms[which], pick)

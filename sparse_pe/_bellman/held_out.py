@@ -88,8 +88,9 @@ class HeldOut:
                 gains = errors + _DECAY * (self.follows @ gains)
             misses = values - (values @ mix + gains)[:, None]
             misses = np.linalg.qr(scale_rows(np.sqrt(self.weights), misses), mode="r")
-            if not (least := np.linalg.norm(misses, axis=0).min()):
-                return np.eye(len(mix))[np.linalg.norm(misses, axis=0).argmin()]
+            sizes = np.linalg.norm(misses, axis=0)
+            if not (least := sizes.min()):
+                return np.eye(len(mix))[sizes.argmin()]
             # Any multiple of the best shares minimises this, so the last row only sets their sum.
             system = np.vstack([misses / least, np.ones(len(mix))])
             mix = optimize.nnls(system, np.eye(len(system))[-1], maxiter=100 * len(mix))[0]

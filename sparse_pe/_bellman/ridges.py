@@ -35,9 +35,8 @@ class Ridged:
     weights: FloatArray
     certificate: Certificate
     excess: float  #: the furthest that a value lies beyond the range
-    error: (
-        float  #: the Bellman error of the clipped values over the horizon, as a share of the range
-    )
+    #: The Bellman error of the clipped values over the horizon, as a share of the range.
+    error: float
     expands: bool
     is_held: bool = False  #: whether a smaller ridge left the range, so that values are clipped
 

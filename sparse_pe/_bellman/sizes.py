@@ -35,11 +35,11 @@ def check_unselected_size(rows: BellmanRows, basis: Matrix) -> None:
 def _dense_order(rows: BellmanRows, basis: Matrix) -> int:
     """Estimate the largest dense block that factorising the sparse system makes."""
     left = sparse.csr_array(abs(combine(rows.current, basis)))
-    right = sparse.csr_array(left + abs(combine(rows.following, basis)))
     tested = np.unique(left.indices)
-    if np.diff(left.indptr).astype(float) @ np.diff(right.indptr) > _PRODUCTS:
-        return len(tested)
     if len(tested) <= limits.UNSELECTED_ORDER:
+        return len(tested)
+    right = sparse.csr_array(left + abs(combine(rows.following, basis)))
+    if np.diff(left.indptr).astype(float) @ np.diff(right.indptr) > _PRODUCTS:
         return len(tested)
     links = left[:, tested].T @ right[:, tested]
     return separator_size(largest_piece(sparse.csr_array(links + links.T)))
