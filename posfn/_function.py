@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 
 from posfn._base.linalg import row_blocks, squared_norms
 from posfn._base.typing import FloatArray
-from posfn._base.validation import check_box
+from posfn._base.validation import check_box, check_collected
 from posfn._columns.columns import Columns
 from posfn._kernels.basis import Features
 from posfn._kernels.landmarks import KernelFeatures
@@ -19,6 +19,7 @@ def check_points(X: ArrayLike, features: Features, columns: Columns | None) -> F
     """Validate points at which to evaluate `features`, and encode them if there are `columns`."""
     if columns is not None:
         return columns.encode(X)
+    check_collected("X", X)
     points = check_array(X, dtype=np.float64, input_name="X")
     if points.shape[1] != (expected := features.landmarks.shape[1]):
         raise ValueError(f"X has {points.shape[1]} columns, but the function takes {expected}.")

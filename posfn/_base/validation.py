@@ -1,9 +1,11 @@
 """Checks of arguments, with errors that name the argument and the cause."""
 
+import datetime
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v1 as nw
 import numpy as np
 from sklearn.utils import check_array
 
@@ -57,14 +59,42 @@ def _alternatives(also: Collection[str | None]) -> str:
     return "".join(f", or {option!r}" for option in also)
 
 
+def check_collected(name: str, values: Any) -> None:
+    if nw.dependencies.is_polars_lazyframe(values) or nw.dependencies.is_dask_dataframe(values):
+        raise ArgumentError(
+            f"{name} must hold its values, but it is a lazy frame: collect it first, with "
+            ".collect() in polars or .compute() in Dask."
+        )
+
+
+def check_untimed(name: str, values: Any) -> None:
+    """Refuse dates and durations, which NumPy would read as ticks of whatever unit they have."""
+    array = np.asarray(values)
+    first = array.flat[0] if array.size else None
+    if isinstance(first, np.timedelta64 | datetime.timedelta):
+        raise ArgumentError(
+            f"{name} must hold numbers, but it holds durations. Convert it to a unit of your "
+            "choice, as by dividing by np.timedelta64(1, 'h')."
+        )
+    if isinstance(first, np.datetime64 | datetime.date):
+        raise ArgumentError(
+            f"{name} must hold numbers, but it holds dates. Convert it to a number of days, or "
+            "of another unit, from a date of your choice."
+        )
+
+
 def check_vector(name: str, values: Any, length: int | None = None) -> FloatArray:
     """Return a finite one-dimensional array of floats."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop or fill them.")
+    check_collected(name, values)
     try:
-        shape = np.shape(np.asarray(values))
+        shape = np.shape(array := np.asarray(values))
+        check_untimed(name, array)
         if len(shape) == 1 and shape[0] > 0 and length in (None, shape[0]):
             return check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    except ArgumentError:
+        raise
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{name} must hold finite real numbers: {error}") from error
     wanted = "be one-dimensional and not empty" if length is None else f"have shape ({length},)"

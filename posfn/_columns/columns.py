@@ -1,21 +1,19 @@
 """What each column held at `fit`, and how to turn any such table into a matrix of floats."""
 
-import datetime
 from dataclasses import dataclass
 from typing import Any, Literal
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray
 from posfn._columns.frames import RawColumn, raw_columns
+from posfn._columns.zones import Zone, on_clock
 from posfn._solvers.certificate import warn_caller
 from posfn._stored import Part
 
 UNSEEN = -1.0  #: the code of a label that `fit` never saw
 _EPOCH = np.datetime64(0, "s")
-_QUARTER_HOUR = np.timedelta64(15, "m")
 _UNEVEN_UNITS = ("Y", "M")
 
 
@@ -27,7 +25,7 @@ class Column(Part):
     kind: Literal["numbers", "labels", "dates", "durations"]
     labels: tuple[Any, ...] = ()  #: a label's code is its position here
     unit: str = "D"  #: times count these, dates from 1970
-    zone: str | None = None  #: dates are read on this zone's clock
+    zone: Zone | None = None  #: dates are read on this zone's clock
     period: float | None = None
     is_blank: bool = False  #: all its values were missing in `fit`, so later ones count as missing
 
@@ -68,7 +66,7 @@ class Column(Part):
             if (self.zone is None) != (raw.zone is None):
                 raise self._changed(raw, f"dates with{'' if raw.zone else 'out'} a time zone")
             epoch = np.array(0, f"M8[{self.unit}]") if self.unit in _UNEVEN_UNITS else _EPOCH
-            spans = (_on_clock(raw, self.zone) if self.zone else raw.values) - epoch
+            spans = (on_clock(raw.title, spans, self.zone) if self.zone else spans) - epoch
         return _evened(spans) / self._tick
 
     def _changed(self, raw: RawColumn, now: str) -> ValueError:
@@ -122,26 +120,6 @@ def as_numbers(raw: RawColumn) -> FloatArray | None:
 def _evened(spans: NDArray[Any]) -> NDArray[Any]:
     """Give months and years their mean length, or NumPy would not compare them with days."""
     return spans.astype("m8[s]") if np.datetime_data(spans.dtype)[0] in _UNEVEN_UNITS else spans
-
-
-def _on_clock(raw: RawColumn, zone: str) -> NDArray[Any]:
-    """Shift times to a zone's clock. Its offset changes only on a quarter of an hour."""
-    try:
-        clock = (
-            datetime.datetime.strptime(zone[-6:], "%z").tzinfo if ":" in zone else ZoneInfo(zone)
-        )
-    except (KeyError, ValueError) as error:
-        raise ValueError(
-            f"{raw.title} has the unknown time zone {zone!r}. Convert it to one such as "
-            "'Europe/Paris' or 'UTC'."
-        ) from error
-    utc = raw.values
-    known = np.where(np.isnat(utc), _EPOCH, utc)
-    quarters, positions = np.unique((known - _EPOCH) // _QUARTER_HOUR, return_inverse=True)
-    offsets = [
-        datetime.datetime.fromtimestamp(900 * q, clock).utcoffset() for q in quarters.tolist()
-    ]
-    return utc + np.array(offsets, dtype="m8[s]")[positions]
 
 
 @dataclass(frozen=True)

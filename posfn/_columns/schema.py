@@ -1,7 +1,6 @@
 """Decide at `fit` what kind each column is, and refuse what would mislead."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -12,29 +11,31 @@ from posfn._base import limits
 from posfn._base.validation import ArgumentError, check_number
 from posfn._columns.columns import Column, Columns, as_numbers, labels_of
 from posfn._columns.frames import RawColumn, is_large
+from posfn._columns.misreads import (
+    FEW_LABELS,
+    MOSTLY,
+    are_few,
+    check_packed_dates,
+    check_row_counter,
+    check_text,
+)
 from posfn._solvers.certificate import warn_caller
 
-_NUMBER = re.compile(
-    r"\s*[-+(]?\s*[$€£¥]?\s*[-+]?(\d[\d,.' ]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£)]?\s*"
-)
-_DATE = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})([T ,]+\d\d?:\d\d.*)?\s*"
-)
-_FEW_LABELS = 20  # so many are a fair category, whatever they look like
-_MOSTLY = 0.8
+_IF_LABELS = "If it does hold labels, name it in categorical_features."
 
 
-def numeric_schema(raw: list[RawColumn]) -> Columns:
+def numeric_schema(raw: list[RawColumn], categorical: Any) -> Columns:
     """Read every column as numbers, as a kernel object needs. Times keep their own unit."""
-    columns = []
-    for column in raw:
+    columns, said = [], _said_to_be_labels(categorical, raw)
+    for position, column in enumerate(raw):
         if column.holds == "labels" and as_numbers(column) is None:
             raise ValueError(
                 f"{column.title} holds labels, and this kernel could not convert them to numbers. "
                 "Encode them as numbers, or use kernel='auto' with cone='full', which takes labels."
             )
         if column.holds in ("labels", "numbers"):
+            if position not in said:
+                _check_numbers(column)
             columns.append(Column(column.name, "numbers"))
         else:
             unit = np.datetime_data(column.values.dtype)[0]
@@ -45,21 +46,28 @@ def numeric_schema(raw: list[RawColumn]) -> Columns:
 
 def table_schema(raw: list[RawColumn], categorical: Any, periodic: Any, counted: Any) -> Columns:
     """Read each column as what it is. Labels come from the rows `counted`."""
-    named, periods = _categorical_positions(categorical, raw), _periods(periodic, raw)
+    said, periods = _said_to_be_labels(categorical, raw), _periods(periodic, raw)
     counted_raw = [column.take(counted) for column in raw]
     return Columns(
         tuple(
-            _read_column(column, periods.get(position), is_named=position in named)
+            _read_column(column, periods.get(position), said.get(position))
             for position, column in enumerate(counted_raw)
         )
     )
 
 
-def _read_column(column: RawColumn, period: float | None, *, is_named: bool) -> Column:
-    """Decide one column's kind. It `is_named` if `categorical_features` names it."""
+def _read_column(column: RawColumn, period: float | None, said: bool | None) -> Column:
+    """Decide one column's kind. `said` is whether `categorical_features` calls it labels."""
+    is_named, is_text = bool(said), column.holds == "labels"
     if period is not None:
         _check_periodic(column, is_named=is_named)
-    elif is_named or column.is_declared or (column.holds == "labels" and _is_category(column)):
+    elif said is False:
+        if is_text and as_numbers(column) is None:
+            raise ValueError(
+                f"categorical_features says that {column.title} holds no labels, but not all of "
+                "its entries are numbers. Convert them."
+            )
+    elif is_named or column.is_declared or (is_text and _is_category(column)):
         labels = _labels(column)
         _warn_of_rounded_codes(column)
         if not is_named and _are_identifiers(len(labels), len(column.values)):
@@ -70,9 +78,20 @@ def _read_column(column: RawColumn, period: float | None, *, is_named: bool) -> 
                 UserWarning,
             )
         return Column(column.name, "labels", labels)
+    else:
+        _check_numbers(column)
     is_timed = column.holds in ("dates", "durations")
     read = _timed(column) if is_timed else Column(column.name, "numbers")
     return replace(read, period=period, is_blank=bool(column.is_missing.all()))
+
+
+def _check_numbers(column: RawColumn) -> None:
+    if column.holds == "labels" and (numbers := as_numbers(column)) is not None:
+        column = replace(column, values=numbers)
+    if column.holds == "numbers":
+        way_out = f"To read it as it is, pass categorical_features={{{column.name!r}: False}}."
+        check_row_counter(column, way_out)
+        check_packed_dates(column, way_out)
 
 
 def _warn_of_rounded_codes(column: RawColumn) -> None:
@@ -128,7 +147,7 @@ def _labels(column: RawColumn) -> tuple[Any, ...]:
 
 
 def _are_identifiers(n_labels: int, n_rows: int) -> bool:
-    return n_labels > max(_FEW_LABELS, _MOSTLY * n_rows)
+    return n_labels > max(FEW_LABELS, MOSTLY * n_rows)
 
 
 def _is_category(column: RawColumn) -> bool:
@@ -136,25 +155,22 @@ def _is_category(column: RawColumn) -> bool:
     if not len(present := column.values[~column.is_missing]):
         return False
     distinct = [str(label) for label in dict.fromkeys(present.tolist())]
-    way_out = "If it does hold labels, name it in categorical_features."
     if as_numbers(column) is not None:
+        # A file's reader makes numbers of bare digits, so these were made text to mark codes.
+        is_coded = all(isinstance(label, str) and label.isdigit() for label in set(present))
+        if is_coded and are_few(len(distinct), len(present)):
+            return True
+        _check_numbers(column)  # an error spares the warning
         warn_caller(
-            f"{column.title} holds numbers stored as text, and is read as numbers. {way_out}",
+            f"{column.title} holds numbers stored as text, and is read as numbers. {_IF_LABELS}",
             UserWarning,
         )
         return False
-    for pattern, kind, least in ((_DATE, "dates", 2), (_NUMBER, "numbers", _FEW_LABELS // 2)):
-        alike = [text for text in distinct if pattern.fullmatch(text)]
-        if len(alike) > max(least, _MOSTLY * len(distinct)):
-            odd = (text for text in distinct if not re.fullmatch(r"[-+]?[\d.]+", text))
-            raise ValueError(
-                f"{column.title} holds {kind} stored as text, such as {next(odd, alike[0])!r}. "
-                f"Convert it to {kind}. {way_out}"
-            )
+    check_text(column.title, distinct, len(present), _IF_LABELS)
     if _are_identifiers(len(distinct), len(present)):
         raise ValueError(
             f"{column.title} looks like identifiers: it has {len(distinct):,} distinct labels in "
-            f"{len(present):,} rows. Drop it. {way_out}"
+            f"{len(present):,} rows. Drop it. {_IF_LABELS}"
         )
     return True
 
@@ -182,18 +198,26 @@ def is_from_dtype(categorical: Any) -> bool:
     return categorical is None or (isinstance(categorical, str) and categorical == "from_dtype")
 
 
-def _categorical_positions(categorical: Any, raw: list[RawColumn]) -> set[int]:
+def _said_to_be_labels(categorical: Any, raw: list[RawColumn]) -> dict[int, bool]:
+    """Return whether it holds labels, for each position that `categorical_features` decides."""
     if is_from_dtype(categorical):
-        return set()
-    if isinstance(categorical, str) or not np.iterable(categorical):
+        return {}
+    if isinstance(categorical, Mapping) and _are_flags(categorical.values()):
+        said = dict(categorical)
+    elif isinstance(categorical, str | Mapping) or not np.iterable(categorical):
         raise ArgumentError(
-            "categorical_features must be 'from_dtype', or a list of names, positions or "
-            f"Booleans; got {categorical!r}."
+            "categorical_features must be 'from_dtype', a list of names, positions or Booleans, "
+            f"or a dict of Booleans; got {categorical!r}."
         )
-    keys = list(categorical)
-    if len(keys) == len(raw) and all(isinstance(key, bool | np.bool_) for key in keys):
-        return set(np.flatnonzero(keys).tolist())
-    return {column_position("categorical_features", key, raw) for key in keys}
+    elif len(keys := list(categorical)) == len(raw) and _are_flags(keys):
+        return dict.fromkeys(np.flatnonzero(keys).tolist(), True)
+    else:
+        return {column_position("categorical_features", key, raw): True for key in keys}
+    return {column_position("categorical_features", key, raw): bool(said[key]) for key in said}
+
+
+def _are_flags(items: Iterable[Any]) -> bool:
+    return all(isinstance(item, bool | np.bool_) for item in items)
 
 
 def _periods(periodic: Any, raw: list[RawColumn]) -> dict[int, float]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
+from posfn._base.routing import RoutesGroups
 from posfn._base.seeds import Seed, integer_seed
 from posfn._base.validation import ArgumentError, check_count, check_number, check_option
 from posfn._columns.frames import FLOAT_INTEGERS
@@ -29,7 +30,7 @@ def check_groups(groups: Any, n_rows: int) -> Any:
     return groups
 
 
-class KernelEstimator(Stored):
+class KernelEstimator(RoutesGroups, Stored):
     """Base of the estimators that fit a task on kernel features."""
 
     kernel: str | Kernel

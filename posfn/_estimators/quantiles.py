@@ -13,6 +13,7 @@ from posfn._base.linalg import row_blocks
 from posfn._base.seeds import Seed
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_number, check_option, check_vector, check_weights
+from posfn._estimators.floor import check_floor
 from posfn._estimators.summary import Outline
 from posfn._estimators.tables import TableEstimator
 from posfn._function import SoSFunction
@@ -150,6 +151,7 @@ class SoSQuantileRegressor(TableEstimator):
         assert sample.columns is not None
         bound = float(self.lower_bound)
         shapes = read_shapes(sample.columns, self.monotonic_cst, None, bound, self.upper_bound)
+        check_floor(sample, bound, levels[0])
         exact = QuantileTask(sample.y, sample.y - bound, sample.weights, bound, levels=levels)
         task, plan = plan_quantiles(exact, sample)
         plan = replace(plan, intercept=self.fit_intercept)

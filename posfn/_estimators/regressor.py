@@ -17,6 +17,7 @@ from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_number, check_option
 from posfn._estimators.effects import Tariff
+from posfn._estimators.floor import check_floor
 from posfn._estimators.summary import Outline
 from posfn._estimators.tables import TableEstimator
 from posfn._function import SoSFunction
@@ -139,12 +140,14 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         Seeds the choice of landmarks, subsamples and folds.
     verbose : int, default=0
         Print progress if positive.
-    categorical_features : "from_dtype" or sequence, default="from_dtype"
+    categorical_features : "from_dtype", sequence or dict, default="from_dtype"
         The columns that hold labels.
 
         - "from_dtype": those of text or of a categorical type.
         - A sequence of names or positions, or a Boolean for each column: these columns as well,
           such as integer codes.
+        - A dict of Booleans by name or position. True is as above. False reads the column as
+          plain numbers, even if it looks like dates, codes or a row counter.
     periodic_features : dict, default=None
         The period of each numeric column that wraps round, such as ``{"hour": 24}``.
     penalty : {"auto", "frobenius", "trace"}, default="auto"
@@ -326,6 +329,8 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             plan, intercept=self.fit_intercept, links=links, interactions=self.interactions
         )
         total = total_to_keep(squared, plan, settings, shapes, is_asked=self.match_total)
+        if not callable(self.loss):  # whose y need not be on the scale of f
+            check_floor(sample, bound)
 
         if settings.is_latent and plan.is_mean and shapes is None:
             # As in the latent model. A very heavy row still counts in full towards the total.

@@ -9,7 +9,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from posfn._base.typing import FloatArray
-from posfn._base.validation import check_option, check_sample_weight, check_squarable, check_vector
+from posfn._base.validation import (
+    check_collected,
+    check_option,
+    check_sample_weight,
+    check_squarable,
+    check_vector,
+)
 from posfn._columns.columns import Columns
 from posfn._columns.frames import RawColumn, raw_columns
 from posfn._columns.schema import is_from_dtype, numeric_schema, table_schema
@@ -68,7 +74,7 @@ class TableEstimator(KernelEstimator):
                     "cone='full'. Use those, or encode such columns as plain numbers."
                 )
         if not is_auto:
-            return numeric_schema(raw)
+            return numeric_schema(raw, categorical)
         return table_schema(raw, categorical, None, counted)
 
     def _points(self, X: Any) -> FloatArray:
@@ -104,6 +110,7 @@ def _name_of_target(y: Any) -> str | None:
 
 def _check_targets(y: Any, n_rows: int) -> FloatArray:
     name = f"y (column {label!r})" if (label := _name_of_target(y)) else "y"
+    check_collected(name, y)
     if np.ma.isMaskedArray(y):
         y = np.ma.filled(y.astype(float), np.nan)
     targets = column_or_1d(y, warn=True)

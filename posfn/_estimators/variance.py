@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +18,7 @@ from posfn._heads.alternation import fit_mean_variance
 _FEWEST_ROWS = 3
 
 
-class SoSMeanVariance(TableEstimator):
+class SoSMeanVariance(RegressorMixin, TableEstimator):
     r"""A mean :math:`\mu(x)` of any sign, and a variance that is positive at every :math:`x`.
 
     The precision is :math:`\theta(x) = 1 / \sigma^2(x) = \text{floor} + \phi(x)^\top Q \phi(x)`.
@@ -136,4 +137,5 @@ class SoSMeanVariance(TableEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only, tags.input_tags.allow_nan = False, True
+        tags.regressor_tags.poor_score = True  # the score is a log-likelihood, not R²
         return tags

@@ -15,7 +15,7 @@ from posfn._base.atomic import atomic_fit
 from posfn._base.seeds import Seed, legacy_generator
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_sample_weight
-from posfn._columns.frames import raw_columns
+from posfn._columns.frames import as_table, raw_columns
 from posfn._density.boxes import check_box, check_support, inside
 from posfn._density.fitting import fit_mixture
 from posfn._density.floors import Flat
@@ -23,7 +23,6 @@ from posfn._density.kernels import check_gaussian
 from posfn._estimators.base import KernelEstimator, check_groups
 from posfn._heads.task import Sample
 from posfn._intensity.events import (
-    as_table,
     decode_events,
     encode_box,
     encode_events,
@@ -127,7 +126,7 @@ class SoSIntensity(KernelEstimator):
         """
         check_gaussian(self.kernel)
         settings = self._settings()
-        raw = raw_columns(table := as_table(X))
+        raw = raw_columns(table := as_table("X", X))
         validate_data(self, table, skip_check_array=True)
         self._columns = columns = event_columns(raw)
         points = encode_events(columns, raw)
@@ -162,8 +161,8 @@ class SoSIntensity(KernelEstimator):
 
     def _points(self, X: Any) -> FloatArray:
         check_is_fitted(self, "support_")
-        raw = raw_columns(table := as_table(X))
-        if np.ndim(X) > 1 or self.n_features_in_ > 1:  # a vector need not carry its name
+        raw = raw_columns(table := as_table("X", X))
+        if table is X or self.n_features_in_ > 1:  # a vector need not carry its name
             validate_data(self, table, reset=False, skip_check_array=True)
         else:
             raw = [replace(raw[0], name=self._columns.each[0].name)]
@@ -189,7 +188,7 @@ class SoSIntensity(KernelEstimator):
     def score(self, X: ArrayLike, y: None = None) -> float:
         r"""Return :math:`\sum_i \log \lambda(x_i) - \int \lambda`, for events in the window."""
         check_is_fitted(self, "support_")
-        if np.shape(X)[:1] == (0,):  # no events is a pattern too
+        if np.shape(as_table("X", X))[:1] == (0,):  # no events is a pattern too
             return -self._total
         self._check_inside(points := self._points(X))
         logs = np.log(self._total) + self._mixture.log_density(points)

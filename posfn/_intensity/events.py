@@ -4,23 +4,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-import narwhals.stable.v1 as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray
 from posfn._columns.columns import Column, Columns
 from posfn._columns.frames import RawColumn, raw_columns
-
-
-def as_table(X: Any) -> Any:
-    """Return a vector of events as one column, and a table as it is."""
-    if nw.dependencies.is_pandas_index(X) and X.nlevels == 1:  # NumPy would lose its time zone
-        X = X.to_series()
-    series = nw.from_native(X, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return series.to_frame().to_native()
-    return np.asanyarray(X)[:, None] if np.ndim(X) == 1 else X
+from posfn._columns.misreads import check_packed_dates
 
 
 def event_columns(raw: list[RawColumn]) -> Columns:
@@ -29,6 +19,8 @@ def event_columns(raw: list[RawColumn]) -> Columns:
             raise ValueError(
                 f"{column.title} holds labels or text. Events need numbers, dates or durations."
             )
+        if column.holds == "numbers":
+            check_packed_dates(column, "If they are plain numbers, subtract the least from them.")
     return Columns(tuple(Column(each.name, each.holds, zone=each.zone) for each in raw))  # type: ignore[arg-type]
 
 

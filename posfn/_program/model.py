@@ -15,6 +15,7 @@ from posfn._base.seeds import Seed, integer_seed
 from posfn._base.typing import FloatArray
 from posfn._base.validation import (
     ArgumentError,
+    check_collected,
     check_count,
     check_number,
     check_option,
@@ -115,6 +116,7 @@ class SoSProgram(Part):
         self._order = order
         self._columns = kernel.columns if isinstance(kernel, TableKernel) else None
         if self._columns is None:
+            check_collected("X", X)
             points = check_array(X, dtype=np.float64, input_name="X")
         else:
             points = self._columns.encode(X)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
@@ -18,6 +18,7 @@ def problems(draw):
     n, d = draw(st.integers(1, 12)), draw(st.integers(1, 3))
     X = draw(arrays(int, (n, d), elements=st.integers(-8, 8))) / 4
     y = draw(arrays(int, n, elements=st.integers(-10, 40))) / 10
+    assume(n < 9 or np.mean(y < 0) < 2 / 3)  # or it is refused
     model = SoSRegressor(
         draw(st.sampled_from([RBF(1.0), Matern(0.5), DotProduct(0), DotProduct() ** 2])),
         alpha=10.0 ** draw(st.integers(-4, 2)),
@@ -57,6 +58,7 @@ def test_weights_are_repeated_rows_in_any_order(problem, data):
     model, X, y = problem
     counts = data.draw(arrays(int, len(y), elements=st.integers(0, 3)).filter(np.any))
     rows = data.draw(st.permutations(list(np.repeat(np.arange(len(y)), counts))))
+    assume(len(rows) < 9 or np.mean(y[rows] < 0) < 2 / 3)
     assert optimum(model, X, y, counts) == pytest.approx(optimum(model, X[rows], y[rows]), rel=1e-5)
 
 

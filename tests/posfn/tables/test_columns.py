@@ -155,7 +155,7 @@ def test_a_new_label_gets_the_average_level_and_a_warning(label):
 
 def test_numbers_stored_as_text_are_read_with_a_warning():
     with pytest.warns(UserWarning, match="'rooms' of X holds numbers stored as text"):
-        model = SoSRegressor().fit(TABLE.astype({"rooms": str}), Y)
+        model = SoSRegressor().fit(TABLE.assign(rooms=TABLE["rooms"].map("{:.1f}".format)), Y)
     assert_allclose(model.predict(TABLE), fitted().predict(TABLE))
 
 
