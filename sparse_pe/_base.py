@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,8 +38,8 @@ from sparse_pe.mdp._labels import (
     NO_LABELS,
     Labels,
     check_column_order,
-    column_names,
     number_labels,
+    text_names,
     warn_of_other_columns,
 )
 from sparse_pe.mdp._models import MarkovRewardProcess, TabularMDP
@@ -62,6 +62,10 @@ class BaseValueEstimator(Stored, ABC):
     _target: TargetPolicy | None = None
     _held_to: ValueRange | None = None  # the range to which predictions are clipped
     _complaint: str = ""  # how the values contradict the rewards
+
+    # Under metadata routing a search hands `policy` to `fit` alone, as it does without.
+    __metadata_request__fit: ClassVar = {"policy": True}
+    __metadata_request__score: ClassVar = {"policy": False}
 
     @atomic_fit
     def fit(self, data: Data, y: None = None, *, policy: Any = None) -> Self:
@@ -237,7 +241,7 @@ class BaseValueEstimator(Stored, ABC):
         return values if self._predicts_actions else values[:, 0]
 
     def _unlabelled(self, states: ArrayLike) -> ArrayLike:
-        given, known = column_names(states), self._labels.columns
+        given, known = text_names(states), self._labels.columns
         check_column_order("states", given, known)
         warn_of_other_columns(given, known)
         if self._labels.states is None:

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from posfn._base.typing import FloatArray
-from posfn._base.validation import ArgumentError
+from posfn._base.validation import ArgumentError, check_collected
 
 Matrix: TypeAlias = Any  # a two-dimensional ndarray, or a scipy.sparse array
 
@@ -32,6 +32,7 @@ def as_matrix(name: str, matrix: Any, sparse_format: str = "csc") -> Matrix:
     """Act as `check_matrix`, without its pass over the entries."""
     if type(matrix) is np.ndarray and matrix.dtype == float and matrix.ndim == 2 and matrix.size:
         return matrix  # check_array would take as long as several steps of a small path
+    check_collected(name, matrix)
     try:
         checked = check_array(
             np.asarray(matrix) if isinstance(matrix, np.matrix) else matrix,

@@ -12,7 +12,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import ArgumentError, check_count, check_vector
 from sparse_pe._bellman.basis import evaluate_dictionary
 from sparse_pe._matrices import dense
-from sparse_pe.mdp._labels import NO_LABELS, check_column_order, column_names, listed, number_labels
+from sparse_pe.mdp._labels import NO_LABELS, check_column_order, listed, number_labels, text_names
 from sparse_pe.mdp._states import check_states
 from sparse_pe.mdp._transitions import Transitions
 
@@ -169,7 +169,7 @@ class _Plane:
     def __init__(self, model: Any, states: Any, coordinates: Any, resolution: int) -> None:
         check_count("resolution", resolution, 2)
         is_log, known = isinstance(states, Transitions), getattr(model, "feature_names_in_", None)
-        given = states._labels.columns if is_log else column_names(states)
+        given = states._labels.columns if is_log else text_names(states)
         check_column_order("states", given, known)
         points = check_states("states", states.states if is_log else states, discrete=False)
         names, width = list(given or ([] if known is None else known)), points.shape[1]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 
 from posfn._base import limits
@@ -30,7 +31,8 @@ _CONSTANT = 1e-12  # an atom whose deviation is this share of its size varies by
 def fit_dictionary(dictionary: Any, points: NDArray[Any]) -> Any:
     """Return a fitted copy of a transformer, or a checked copy of a matrix."""
     if hasattr(dictionary, "transform") and hasattr(dictionary, "fit"):
-        return clone(dictionary).fit(points.reshape(len(points), -1), None)
+        with config_context(transform_output="default"):
+            return clone(dictionary).fit(points.reshape(len(points), -1), None)
     if points.ndim != 1:
         raise ValueError(
             "dictionary is a matrix, which needs integer states. For continuous states pass a "
@@ -54,7 +56,8 @@ def evaluate_dictionary(dictionary: Any, states: NDArray[Any]) -> Matrix:
                 "dictionary, fewer atoms, or fewer states at a time."
             )
     if hasattr(dictionary, "transform"):
-        features = dictionary.transform(states.reshape(len(states), -1))
+        with config_context(transform_output="default"):  # a frame cannot hold sparse atoms
+            features = dictionary.transform(states.reshape(len(states), -1))
         return check_matrix("the output of dictionary", features, "csr")
     if states.max() >= dictionary.shape[0]:
         raise ValueError(

@@ -11,7 +11,7 @@ from posfn._base.atomic import atomic_fit
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError, check_count
 from sparse_pe.dictionaries._transformer import Dictionary
-from sparse_pe.mdp._labels import check_column_order, column_names
+from sparse_pe.mdp._labels import check_column_order, text_names
 from sparse_pe.mdp._states import check_states
 
 FAR = 1e9  # in widths of the box; farther states are moved in, so that nothing overflows
@@ -45,8 +45,8 @@ class BoxDictionary(Dictionary):
         """
         points = None if states is None else check_states("states", states, discrete=False)
         # A frame of bounds has a row for each coordinate.
-        labels = column_names(getattr(self.bounds, "T", None))
-        check_column_order("states", column_names(states), labels)
+        labels = text_names(getattr(self.bounds, "T", None))
+        check_column_order("states", text_names(states), labels)
         box = _close_box(self.bounds, points)
         self._build(box)
         validate_data(self, states, skip_check_array=True, ensure_2d=False)
@@ -59,7 +59,7 @@ class BoxDictionary(Dictionary):
     def _in_unit_box(self, states: Any) -> FloatArray:
         """Return the states in coordinates that run from 0 to 1 across the box."""
         check_is_fitted(self, "bounds_")
-        check_column_order("states", column_names(states), getattr(self, "feature_names_in_", None))
+        check_column_order("states", text_names(states), getattr(self, "feature_names_in_", None))
         points = check_states("states", states, discrete=False)
         if points.shape[1] != len(self.bounds_):
             raise ValueError(

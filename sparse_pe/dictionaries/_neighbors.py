@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_count, check_option
 from posfn._stored import Part
-from sparse_pe.mdp._labels import check_column_order, column_names
+from sparse_pe.mdp._labels import check_column_order, text_names
 from sparse_pe.mdp._states import check_states
 
 FAR = 1e7  # in half-ranges of the data; beyond it, rounding hides which vertex is nearest
@@ -71,7 +71,7 @@ class NeighborGraph(Part):
         check_count("n_vertices", n_vertices, 2, also=[None])
         check_option("standardize", standardize, [True, False])
         points = check_states("states", states, discrete=False)
-        self._columns = column_names(states)
+        self._columns = text_names(states)
         low, high = points.min(axis=0), points.max(axis=0)
         if np.all(low == high):
             raise ValueError("states must hold at least two distinct states.")
@@ -123,7 +123,7 @@ class NeighborGraph(Part):
                 f"states have {points.shape[1]} coordinates, but the graph's vertices have "
                 f"{self.vertices.shape[1]}."
             )
-        check_column_order("states", column_names(states), self._columns)
+        check_column_order("states", text_names(states), self._columns)
         return self._tree.query(self._scaled(points), list(range(1, count + 1)))
 
     def _edges(self) -> sparse.csr_array:

@@ -55,6 +55,8 @@ class TileCoding(BoxDictionary):
            [0., 1., 0., 1., 0.]])
     """
 
+    _is_sparse = True
+
     def __init__(self, n_tiles: Any = 8, *, n_tilings: int = 8, bounds: Any = None) -> None:
         self.n_tiles = n_tiles
         self.n_tilings = n_tilings

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,13 +22,17 @@ def _taking_states(method: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         if "states" in kwargs and "X" not in kwargs:
             kwargs["X"] = kwargs.pop("states")
-        return method(self, *args, **kwargs)
+        # No frame holds sparse atoms, so a global wish for frames cannot apply to them.
+        with config_context(transform_output="default" if self._is_sparse else None):
+            return method(self, *args, **kwargs)
 
     return wrapper
 
 
 class Dictionary(TransformerMixin, Stored, ABC):
     """A transformer from states to the values of its atoms."""
+
+    _is_sparse = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -10,6 +10,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from posfn._base.atomic import atomic_fit
+from posfn._base.routing import RoutesGroups
 from posfn._base.typing import FloatArray
 from posfn._base.validation import ArgumentError, check_option, check_weights
 from posfn._stored import Stored
@@ -125,7 +126,7 @@ class SparseRegressor(_SparseLinearModel):
         return self._solve(self.selector, self._pose(*self._read(X, y, sample_weight)))
 
 
-class SparseRegressorCV(_SparseLinearModel):
+class SparseRegressorCV(RoutesGroups, _SparseLinearModel):
     r"""A `SparseRegressor` whose `l1` or `n_nonzero_coefs` minimises the held-out squared error.
 
     Each fold runs the selector once, and scores the points along its path. A selector that has

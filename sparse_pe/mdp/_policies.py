@@ -9,8 +9,16 @@ from numpy.typing import NDArray
 
 from posfn._base import limits
 from posfn._base.typing import FloatArray, IntArray
-from posfn._base.validation import ArgumentError
-from sparse_pe.mdp._labels import NO_LABELS, Labels, check_column_order, number_labels
+from posfn._base.validation import ArgumentError, check_collected
+from posfn._columns.frames import column_names
+from sparse_pe.mdp._labels import (
+    NO_LABELS,
+    Labels,
+    check_column_order,
+    label_key,
+    label_list,
+    number_labels,
+)
 from sparse_pe.mdp._probabilities import check_stochastic
 from sparse_pe.mdp._states import check_indices, real_array
 
@@ -41,7 +49,7 @@ def target_probabilities(
         n_actions = max(n_actions, needed)
     else:
         names = _action_columns(columns, labels, choices.shape[1]) if is_matrix else []
-        known = _extended(labels.actions, choices.tolist() if choices.ndim == 1 else names)
+        known = _extended(labels.actions, names if is_matrix else label_list(choices))
         n_added = labels.n_added + len(known) - len(labels.actions)
         labels, n_actions = replace(labels, actions=known, n_added=n_added), len(known)
         if choices.ndim == 1:
@@ -71,7 +79,7 @@ def check_action_count(name: str, n_states: int, n_actions: int) -> None:
 def _action_columns(columns: list[Any], labels: Labels, width: int) -> list[Any]:
     """Return the actions that a matrix's columns stand for, or none if they follow the labels."""
     assert labels.actions is not None
-    if set(columns) & set(labels.actions.tolist()):
+    if set(map(label_key, columns)) & set(map(label_key, labels.actions)):
         return columns
     # Compared with the log's own actions, so that a score reads a matrix as its fit did.
     is_wider = width > len(labels.actions) - labels.n_added
@@ -81,9 +89,11 @@ def _action_columns(columns: list[Any], labels: Labels, width: int) -> list[Any]
 def _extended(known: NDArray[Any], taken: list[Any]) -> NDArray[Any]:
     """Add the actions that the log lacks. Numbers in place of text are a mistake, and stay out."""
     old = known.tolist()
-    kinds = {isinstance(action, str) for action in old}
+    kinds, keys = {isinstance(action, str) for action in old}, set(map(label_key, old))
     new = [
-        each for each in dict.fromkeys(taken) if each not in old and isinstance(each, str) in kinds
+        each
+        for each in dict.fromkeys(map(label_key, dict.fromkeys(taken)))
+        if each not in keys and isinstance(each, str) in kinds
     ]
     return np.array(old + new, dtype=object) if new else known
 
@@ -117,7 +127,7 @@ def _choices(policy: Any, states: NDArray[Any], labels: Labels) -> tuple[NDArray
     else:
         check_column_order("data", labels.columns, getattr(policy, "feature_names_in_", None))
         answers = getattr(policy, "predict", policy)(named.copy())
-    columns = list(getattr(answers, "columns", getattr(policy, "columns", ())))
+    columns = column_names("policy", answers) or column_names("policy", policy)
     if isinstance(answers, list) and answers and all(isinstance(a, Mapping) for a in answers):
         columns = list(dict.fromkeys(action for each in answers for action in each))
         answers = [[each.get(action, 0.0) for action in columns] for each in answers]
@@ -141,6 +151,8 @@ def _looked_up(table: Any, states: NDArray[Any], labels: Labels) -> Any:
             raise ValueError("policy must have one entry for each state, but its index repeats.")
         table = dict(zip(table.index, table.to_numpy().tolist(), strict=True))
     if isinstance(table, Mapping):
+        if labels.states is not None:
+            table, named = {label_key(k): v for k, v in table.items()}, [*map(label_key, named)]
         if missing := [state for state in named if state not in table]:
             raise ValueError(f"policy must have an entry for each state; it lacks {missing[0]!r}.")
         return [table[state] for state in named]
@@ -154,6 +166,7 @@ def _looked_up(table: Any, states: NDArray[Any], labels: Labels) -> Any:
 
 
 def _array(choices: Any) -> NDArray[Any]:
+    check_collected("policy", choices)
     try:
         return np.asarray(choices)
     except ValueError as error:

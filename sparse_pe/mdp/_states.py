@@ -1,22 +1,27 @@
 """Checks of states, and of other arrays that index."""
 
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from posfn._base.typing import IntArray
-from posfn._base.validation import ArgumentError
+from posfn._base.validation import ArgumentError, check_collected
 
 
 def real_array(name: str, values: Any) -> NDArray[Any]:
     """Return a finite array of real numbers, in its own dtype. It may share memory."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} must have no missing values, but some are masked.")
+    check_collected(name, values)
     try:
         array = np.asarray(values)
         if array.dtype == object:
             array = np.array(array.tolist())
+        if array.dtype == object and _are_decimals(set(map(type, array.flat))):
+            array = array.astype(np.float64)
     except ValueError as error:
         raise ArgumentError(f"{name} must be a rectangular array of numbers: {error}") from error
     if array.dtype.kind not in "biuf":
@@ -24,6 +29,10 @@ def real_array(name: str, values: Any) -> NDArray[Any]:
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, but it has missing values (NaN) or infinity.")
     return array
+
+
+def _are_decimals(kinds: set[type]) -> bool:
+    return Decimal in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds)
 
 
 def check_indices(name: str, values: Any) -> IntArray:

@@ -7,16 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from posfn._base.typing import FloatArray, IntArray
-from posfn._base.validation import ArgumentError, check_number, check_vector, check_weights
+from posfn._base.validation import (
+    ArgumentError,
+    check_collected,
+    check_number,
+    check_vector,
+    check_weights,
+)
 from posfn._stored import Part
 from sparse_pe.mdp._frames import check_equal_lengths, read_frame
 from sparse_pe.mdp._labels import (
     NO_LABELS,
     Labels,
     check_column_order,
-    column_names,
     first_seen_numbers,
     number_labels,
+    text_names,
 )
 from sparse_pe.mdp._probabilities import check_table
 from sparse_pe.mdp._states import check_indices, check_states
@@ -94,9 +100,9 @@ class Transitions(Part):
         second_terminated: ArrayLike | None = None,
         action_probabilities: ArrayLike | None = None,
     ) -> None:
-        self._labels = Labels(column_names(states))
+        self._labels = Labels(text_names(states))
         for name, table in ("next_states", next_states), ("second_next_states", second_next_states):
-            check_column_order(name, column_names(table), self._labels.columns)
+            check_column_order(name, text_names(table, name), self._labels.columns)
         self.states = check_states("states", states)
         n = len(self.states)
         self.rewards = check_vector("rewards", rewards, n).copy()
@@ -146,8 +152,8 @@ class Transitions(Part):
 
         Parameters
         ----------
-        frame : pandas.DataFrame
-            The log. The other arguments name its columns, or levels of its index.
+        frame : pandas, polars or pyarrow table
+            The log. The other arguments name its columns, or levels of a pandas index.
         states : label or list of labels
             Numeric coordinates, one column of arrays of them, or one column of discrete states:
             integers from 0, or labels, which are numbered in their sorted order.
@@ -362,6 +368,7 @@ def _flags(name: str, values: Any, length: int) -> NDArray[np.bool_]:
 def _episodes(episodes: Any, length: int) -> NDArray[Any] | None:
     if episodes is None:
         return None
+    check_collected("episodes", episodes)
     labels = _check_length("episodes", np.array(episodes), length)
     if any(label is None or label != label for label in labels.tolist()):
         raise ValueError("episodes must label every row, but it has missing values (NaN or None).")

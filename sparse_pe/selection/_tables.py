@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from posfn._base.validation import ArgumentError
+from posfn._base.validation import ArgumentError, check_collected, check_untimed
+from posfn._columns.columns import as_numbers
+from posfn._columns.frames import Frame, column_names
 
 
 def column_labels(X: Any) -> tuple[str, ...] | None:
     """Return a frame's column labels as text, whatever their type."""
-    return tuple(map(str, X.columns)) if hasattr(X, "columns") else None
+    return tuple(map(str, column_names("X", X))) or None
 
 
 def check_table(X: Any, y: Any, sample_weight: Any) -> None:
@@ -17,22 +19,14 @@ def check_table(X: Any, y: Any, sample_weight: Any) -> None:
     for name, values in (("X", X), ("y", y), ("sample_weight", sample_weight)):
         if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
             raise ValueError(f"{name} has masked entries. Drop their rows, or fill them in.")
-    if not hasattr(X, "columns"):
-        return
-    for name, dtype in zip(X.columns, getattr(X, "dtypes", ()), strict=False):
-        if getattr(dtype, "kind", "O") not in "biuf" and not _is_numeric(np.asarray(X[name])):
+        check_collected(name, values)
+    check_untimed("y", y)
+    for column in frame.other_than_numbers() if (frame := Frame.of("X", X)) else ():
+        if column.holds != "numbers" and (column.holds != "labels" or as_numbers(column) is None):
             raise ArgumentError(
-                f"X must hold numbers, but its column {name!r} has the type {dtype}. Encode it "
-                "first, as with OneHotEncoder, or drop it."
+                f"X must hold numbers, but its column {column.name!r} holds {column.holds}. "
+                "Encode it first, as with OneHotEncoder, or drop it."
             )
-
-
-def _is_numeric(values: np.ndarray) -> bool:
-    try:
-        values.astype(float)
-    except (TypeError, ValueError):
-        return False
-    return values.dtype.kind not in "mM"
 
 
 def in_column_order(name: str, values: Any, names: tuple[str, ...] | None) -> Any:
