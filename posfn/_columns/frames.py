@@ -143,7 +143,8 @@ def as_table(name: str, X: Any) -> Any:
     series = nw.from_native(X, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return series.to_frame().to_native()
-    return np.asanyarray(X)[:, None] if np.ndim(X) == 1 else X
+    array = np.asanyarray(X)
+    return array[:, None] if array.ndim == 1 else X
 
 
 def raw_columns(X: Any) -> list[RawColumn]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from joblib import wrap_non_picklable_objects
 
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_number
@@ -39,7 +40,7 @@ def plan_regression(
     """Return the task that has `loss` on the data of `squared`, and its plan."""
     rows, fields = sample.rows, vars(squared)
     if callable(loss):
-        custom = CustomRegression(**fields, function=loss)
+        custom = CustomRegression(**fields, function=wrap_non_picklable_objects(loss))
         custom.loss(rows).check()
         # It has no largest target: the handicap on a runaway fit needs a loss that can be zero.
         budget = Budget(least=12, most=25)  # CVXPY writes out rows times Q

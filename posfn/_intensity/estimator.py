@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import KFold
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from posfn._base import limits
@@ -162,9 +161,14 @@ class SoSIntensity(KernelEstimator):
     def _points(self, X: Any) -> FloatArray:
         check_is_fitted(self, "support_")
         raw = raw_columns(table := as_table("X", X))
-        if table is X or self.n_features_in_ > 1:  # a vector need not carry its name
+        if table is X:
             validate_data(self, table, reset=False, skip_check_array=True)
-        else:
+        elif self.n_features_in_ > 1:
+            raise ValueError(
+                f"X is a vector, but the events have {self.n_features_in_} columns. Reshape your "
+                "data to one row an event."
+            )
+        else:  # a vector need not carry its name
             raw = [replace(raw[0], name=self._columns.each[0].name)]
         return encode_events(self._columns, raw)
 
@@ -212,8 +216,3 @@ class SoSIntensity(KernelEstimator):
         rng = legacy_generator(random_state)
         points = self._mixture.sample(rng.poisson(self._total), rng)
         return decode_events(self._columns, points[np.argsort(points[:, 0])])
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array = True
-        return tags

@@ -64,7 +64,9 @@ class BoxDictionary(Dictionary):
         if points.shape[1] != len(self.bounds_):
             raise ValueError(
                 f"states have {points.shape[1]} coordinates, but the box has "
-                f"{len(self.bounds_)}. Pass one row a state."
+                f"{len(self.bounds_)}. Reshape your data to one row a state: X has "
+                f"{points.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{len(self.bounds_)} features as input."
             )
         low, high = self.bounds_.T / 2
         with np.errstate(over="ignore"):

@@ -69,7 +69,7 @@ class _SparseLinearModel(RegressorMixin, Stored):
         """Return the predictions :math:`Xw + w_0`, one for each row of X."""
         check_is_fitted(self)
         check_table(X, None, None)
-        X = validate_data(self, X, accept_sparse=("csr", "csc"), reset=False)
+        X = validate_data(self, X, accept_sparse=("csr", "csc"), dtype=np.float64, reset=False)
         return X @ self.coef_ + self.intercept_
 
 

@@ -64,7 +64,7 @@ def to_microseconds(name: Any, labels: NDArray[Any]) -> NDArray[Any]:
     return rounded
 
 
-def label_list(labels: NDArray[Any]) -> list[Any]:
+def label_list(labels: NDArray[Any]) -> Any:
     """Return Python's own objects, with times as times whatever their unit."""
     kind = labels.dtype.kind
     return (labels.astype(f"{kind}8[us]") if kind in "Mm" else labels).tolist()

@@ -149,7 +149,7 @@ def _looked_up(table: Any, states: NDArray[Any], labels: Labels) -> Any:
     if hasattr(table, "loc") and (is_named or set(named) <= set(table.index)):
         if not table.index.is_unique:
             raise ValueError("policy must have one entry for each state, but its index repeats.")
-        table = dict(zip(table.index, table.to_numpy().tolist(), strict=True))
+        table = dict(zip(table.index, label_list(table.to_numpy()), strict=True))
     if isinstance(table, Mapping):
         if labels.states is not None:
             table, named = {label_key(k): v for k, v in table.items()}, [*map(label_key, named)]

@@ -1,11 +1,10 @@
 """Checks of states, and of other arrays that index."""
 
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from posfn._base.typing import IntArray
 from posfn._base.validation import ArgumentError, check_collected
@@ -15,24 +14,23 @@ def real_array(name: str, values: Any) -> NDArray[Any]:
     """Return a finite array of real numbers, in its own dtype. It may share memory."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} must have no missing values, but some are masked.")
+    if sparse.issparse(values):
+        raise ArgumentError(f"{name} must be dense, not sparse. Convert it with .toarray().")
     check_collected(name, values)
     try:
         array = np.asarray(values)
         if array.dtype == object:
             array = np.array(array.tolist())
-        if array.dtype == object and _are_decimals(set(map(type, array.flat))):
+        if array.dtype == object:  # still, as with Decimals
             array = array.astype(np.float64)
-    except ValueError as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ArgumentError(f"{name} must be a rectangular array of numbers: {error}") from error
     if array.dtype.kind not in "biuf":
-        raise ArgumentError(f"{name} must hold real numbers; got dtype {array.dtype}.")
+        note = " Complex data not supported." if array.dtype.kind == "c" else ""
+        raise ArgumentError(f"{name} must hold real numbers; got dtype {array.dtype}.{note}")
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, but it has missing values (NaN) or infinity.")
     return array
-
-
-def _are_decimals(kinds: set[type]) -> bool:
-    return Decimal in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds)
 
 
 def check_indices(name: str, values: Any) -> IntArray:
@@ -57,6 +55,11 @@ def check_states(name: str, states: Any, *, discrete: bool | None = None) -> NDA
     With `discrete=None`, a vector or single column of an integer dtype is discrete.
     """
     array = real_array(name, states)
+    if array.ndim == 2 and not array.shape[1]:
+        raise ValueError(
+            f"{name} must not be empty: it has 0 feature(s) (shape={array.shape}) while a minimum "
+            "of 1 is required."
+        )
     if array.ndim not in (1, 2) or not array.size:
         raise ValueError(
             f"{name} must have shape (n,) or (n, d) and not be empty; got shape {array.shape}."
