@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray
-from posfn._columns.frames import RawColumn, raw_columns
+from posfn._columns.frames import RawColumn, raw_columns, trimmed
 from posfn._columns.zones import Zone, on_clock
 from posfn._solvers.certificate import warn_caller
 from posfn._stored import Part
@@ -82,7 +82,9 @@ class Column(Part):
     def _codes(self, raw: RawColumn, warns: Any) -> FloatArray:
         items, known = labels_of(raw), {label: code for code, label in enumerate(self.labels)}
         known[None] = np.nan  # type: ignore[assignment]
-        codes = np.array([known.get(item, UNSEEN) for item in items], dtype=float)
+        bare = {trimmed(label): code for label, code in known.items()}
+        known |= {item: bare.get(trimmed(item), UNSEEN) for item in set(items) - set(known)}  # type: ignore[misc]
+        codes = np.array([known[item] for item in items], dtype=float)
         rows = np.arange(len(codes))[warns]
         if unseen := list(dict.fromkeys(items[row] for row in rows[codes[rows] == UNSEEN])):
             if self.labels and len({isinstance(each, str) for each in self.labels}) == 1:

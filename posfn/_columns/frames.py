@@ -216,6 +216,11 @@ def _items(series: nw.Series) -> list[Any]:
     return [None if is_null else item for item, is_null in entries]
 
 
+def trimmed(label: Any) -> Any:
+    """Return text without the spaces round it, which a file's layout may have added."""
+    return label.strip() if isinstance(label, str) else label
+
+
 def is_large(values: FloatArray) -> NDArray[np.bool_]:
     """Tell which floats are too large to stand for one integer only."""
     return np.isfinite(values) & (np.abs(values) >= np.float64(FLOAT_INTEGERS))

@@ -47,6 +47,14 @@ _PACKED_DATE = re.compile(
     rf"|([1-9]|[12]\d|3[01]){_MONTH}{_YEAR}|([1-9]|1[0-2]){_DAY}{_YEAR}"
 )
 _LEAST_PACKED = 180_001
+# Any number may count days or seconds, so the name must say so too. The spans are 1980 to 2040.
+_DAY_NAME = re.compile(r"day|(.* )?date( .*)?")
+_MOMENT_NAME = re.compile(r"(.* )?(date|time|datetime|timestamp|ts|epoch)( .*)?|.* at")
+_COUNTS = (
+    ("a spreadsheet's days", _DAY_NAME, 29_221, 51_136),
+    ("seconds from 1970", _MOMENT_NAME, 3.2e8, 2.2e9),
+    ("milliseconds from 1970", _MOMENT_NAME, 3.2e11, 2.2e12),
+)
 
 # What pandas, polars, R and Spark call a column that was saved with no name.
 _NAMELESS = re.compile(r"(unnamed: 0(\.\d+)?|\.\.\.1|_c0|__index_level_0__|_duplicated_0)?")
@@ -118,7 +126,34 @@ def check_packed_dates(column: RawColumn, way_out: str) -> None:
     if len(alike) > max(FEW_LABELS // 2, MOSTLY * len(texts)):
         raise ValueError(
             f"{column.title} holds dates stored as whole numbers, such as {alike[0]}. Convert it "
-            f"to dates. {way_out}"
+            f"to dates, naming their format. {way_out}"
+        )
+
+
+def check_counted_dates(column: RawColumn, way_out: str) -> None:
+    """Refuse dates that are kept as a count of days or seconds, in which no cycle is looked for."""
+    name = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(column.name))).lower()
+    for unit, pattern, low, high in _COUNTS:
+        if not pattern.fullmatch(name):
+            continue
+        distinct = np.unique(column.values[~column.is_missing])
+        if len(distinct) > FEW_LABELS // 2 and low <= distinct[0] and distinct[-1] <= high:
+            raise ValueError(
+                f"{column.title} holds dates stored as {unit}, such as {distinct[0]:.0f}. Convert "
+                f"it to dates, naming that unit. {way_out}"
+            )
+
+
+def check_converted_dates(column: RawColumn, way_out: str) -> None:
+    """Refuse what pandas makes of numbers such as 20230819 by default: so many nanoseconds."""
+    if column.values.dtype != "M8[ns]":
+        return
+    ticks = column.values[~column.is_missing].view(np.int64)
+    if len(ticks) and ticks.max() < min(2 * int(ticks.min()), 86_400e9) and np.any(ticks % 1_000):
+        raise ValueError(
+            f"{column.title} holds only moments of 1 January 1970, as if numbers such as "
+            f"{ticks[0]} were read as nanoseconds. Convert those to dates again, naming their "
+            f"format or unit. {way_out}"
         )
 
 

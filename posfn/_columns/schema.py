@@ -9,16 +9,10 @@ import numpy as np
 
 from posfn._base import limits
 from posfn._base.validation import ArgumentError, check_number
+from posfn._columns import misreads
 from posfn._columns.columns import Column, Columns, as_numbers, labels_of
-from posfn._columns.frames import RawColumn, is_large
-from posfn._columns.misreads import (
-    FEW_LABELS,
-    MOSTLY,
-    are_few,
-    check_packed_dates,
-    check_row_counter,
-    check_text,
-)
+from posfn._columns.frames import RawColumn, is_large, trimmed
+from posfn._columns.misreads import FEW_LABELS, MOSTLY
 from posfn._solvers.certificate import warn_caller
 
 _IF_LABELS = "If it does hold labels, name it in categorical_features."
@@ -33,9 +27,9 @@ def numeric_schema(raw: list[RawColumn], categorical: Any) -> Columns:
                 f"{column.title} holds labels, and this kernel could not convert them to numbers. "
                 "Encode them as numbers, or use kernel='auto' with cone='full', which takes labels."
             )
+        if position not in said:
+            _check_values(column, finds_cycles=False)
         if column.holds in ("labels", "numbers"):
-            if position not in said:
-                _check_numbers(column)
             columns.append(Column(column.name, "numbers"))
         else:
             unit = np.datetime_data(column.values.dtype)[0]
@@ -79,19 +73,23 @@ def _read_column(column: RawColumn, period: float | None, said: bool | None) -> 
             )
         return Column(column.name, "labels", labels)
     else:
-        _check_numbers(column)
+        _check_values(column)
     is_timed = column.holds in ("dates", "durations")
     read = _timed(column) if is_timed else Column(column.name, "numbers")
     return replace(read, period=period, is_blank=bool(column.is_missing.all()))
 
 
-def _check_numbers(column: RawColumn) -> None:
+def _check_values(column: RawColumn, *, finds_cycles: bool = True) -> None:
+    way_out = f"To read it as it is, pass categorical_features={{{column.name!r}: False}}."
     if column.holds == "labels" and (numbers := as_numbers(column)) is not None:
         column = replace(column, values=numbers)
-    if column.holds == "numbers":
-        way_out = f"To read it as it is, pass categorical_features={{{column.name!r}: False}}."
-        check_row_counter(column, way_out)
-        check_packed_dates(column, way_out)
+    if column.holds == "dates":
+        misreads.check_converted_dates(column, way_out)
+    elif column.holds == "numbers":
+        misreads.check_row_counter(column, way_out)
+        misreads.check_packed_dates(column, way_out)
+        if finds_cycles:
+            misreads.check_counted_dates(column, way_out)
 
 
 def _warn_of_rounded_codes(column: RawColumn) -> None:
@@ -143,7 +141,10 @@ def _labels(column: RawColumn) -> tuple[Any, ...]:
     distinct = set(labels_of(column)) - {None}
     if len(distinct) > limits.TABLE_LABELS:  # refused later, so spare the sort
         return tuple(distinct)
-    return tuple(sorted(distinct, key=lambda label: (type(label).__name__, str(label))))
+    # Of spellings that differ only in the spaces round them, the shortest stands for all.
+    longest_first = sorted(distinct, key=lambda label: (-len(str(label)), str(label)))
+    merged = {trimmed(label): label for label in longest_first}.values()
+    return tuple(sorted(merged, key=lambda label: (type(label).__name__, str(label))))
 
 
 def _are_identifiers(n_labels: int, n_rows: int) -> bool:
@@ -158,15 +159,15 @@ def _is_category(column: RawColumn) -> bool:
     if as_numbers(column) is not None:
         # A file's reader makes numbers of bare digits, so these were made text to mark codes.
         is_coded = all(isinstance(label, str) and label.isdigit() for label in set(present))
-        if is_coded and are_few(len(distinct), len(present)):
+        if is_coded and misreads.are_few(len(distinct), len(present)):
             return True
-        _check_numbers(column)  # an error spares the warning
+        _check_values(column)  # an error spares the warning
         warn_caller(
             f"{column.title} holds numbers stored as text, and is read as numbers. {_IF_LABELS}",
             UserWarning,
         )
         return False
-    check_text(column.title, distinct, len(present), _IF_LABELS)
+    misreads.check_text(column.title, distinct, len(present), _IF_LABELS)
     if _are_identifiers(len(distinct), len(present)):
         raise ValueError(
             f"{column.title} looks like identifiers: it has {len(distinct):,} distinct labels in "

@@ -115,6 +115,37 @@ def test_whole_numbers_that_are_dates_are_refused(form):
         SoSIntensity([(0, 1e14)]).fit(numbers.to_numpy())
 
 
+SECONDS = (TIMES - pd.Timestamp("1970")) // pd.Timedelta("1s")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "cause"),
+    [
+        ("OrderDate", SECONDS // 86_400 + 25_569, "a spreadsheet's days, such as 43831"),
+        ("timestamp", SECONDS, "seconds from 1970"),
+        ("created_at", 1000 * SECONDS, "milliseconds from 1970"),
+        (
+            "a",
+            pd.to_datetime(TIMES.dt.strftime("%Y%m%d").astype(int)),
+            "20200101 were read as nano",
+        ),
+    ],
+    ids=["days", "seconds", "milliseconds", "converted"],
+)
+def test_dates_that_are_counts_or_were_taken_for_counts_are_refused(name, values, cause):
+    with pytest.raises(ValueError, match=f"'{name}' of X holds .*{cause}"):
+        SoSRegressor().fit(X.assign(**{name: values}), Y)
+
+
+def test_spaces_round_a_label_make_no_new_one():
+    clean = X.assign(shop=np.array(["north", "south"])[LEVELS % 2])
+    padded = clean.assign(shop=clean["shop"].mask(LEVELS < 9, " " + clean["shop"] + "\u00a0"))
+    y = Y + LEVELS % 2
+    model = SoSRegressor().fit(clean, y)
+    assert_allclose(model.predict(padded), model.predict(clean))
+    assert_allclose(SoSRegressor().fit(padded, y).predict(clean), model.predict(clean))
+
+
 def saved(table):
     return io.BytesIO(table.to_csv().encode())
 
@@ -143,7 +174,9 @@ def test_numbers_that_only_resemble_those_are_read():
         id=LEVELS,
         index=RNG.choice(10**4, N, replace=False),
         price=RNG.integers(190_000, 210_000, N),
-        seconds=1_690_000_000 + 3600 * LEVELS,
+        visits_per_day=RNG.integers(30_000, 50_000, N),
+        time=LEVELS * 1e8,
+        revenue=1_690_000_000 + 3600 * LEVELS,
     )
     assert SoSRegressor().fit(table, Y).score(table, Y) > 0.8
 
