@@ -98,7 +98,8 @@ class Frame:
     def labels(self, position: int) -> RawColumn:
         """Return a column in which periods, times in a zone and the like stay what they are."""
         column = self.column(position)
-        is_plain = column.zone is None and self._series(position).dtype in _PLAIN_TIMES
+        dtype = self._series(position).dtype
+        is_plain = dtype == nw.String or (dtype in _PLAIN_TIMES and column.zone is None)
         if column.holds == "numbers" or column.is_declared or is_plain:
             return column
         items = _items(self._series(position))

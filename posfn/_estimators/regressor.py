@@ -87,7 +87,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         robust estimate of the noise's standard deviation.
     lower_bound : float, default=0
         The floor: no prediction is below it. The model becomes
-        :math:`f = \text{lower\_bound} + \phi^\top Q \phi`.
+        :math:`f = \text{lower\_bound} + \phi^\top Q \phi`. A y that is mostly below it is refused.
     trace_penalty : float, default=0
         Adds this times the trace of :math:`Q` to the objective, which lowers the rank of
         :math:`Q`.

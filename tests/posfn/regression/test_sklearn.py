@@ -24,7 +24,7 @@ Y = X[:, 0] ** 2 + np.maximum(X[:, 1], 0)
 def expected_failures(estimator):
     if estimator.alpha != "auto":
         return {}
-    reason = "Tuning holds out one copy of a repeated row, but all of a weighted one."
+    reason = "The check passes its own splits, under which each copy of a row is an observation."
     return {"check_sample_weight_equivalence_on_dense_data": reason}
 
 
