@@ -174,7 +174,7 @@ def test_times_that_would_merge_are_refused():
 
 @each_library
 def test_a_logs_gaps_arrays_and_flags(make):
-    columns = {"s": [[0.0, 1], [2.0, 3], None], "n": [4, 5, None], "a": [True, False, None]}
+    columns = {"s": [[0.0, 1.0], [2.0, 3.0], None], "n": [4, 5, None], "a": [True, False, None]}
     table = make(columns | {"r": [1.0, 2.0, None], "done": [False, None, True]})
     names = {"action": "a", "reward": "r", "terminated": True}
     assert_array_equal(Transitions.from_frame(table, states="s", **names).states, [[0, 1], [2, 3]])

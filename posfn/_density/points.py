@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from posfn._base.typing import FloatArray
-from posfn._base.validation import ArgumentError
+from posfn._base.validation import ArgumentError, check_collected
 from posfn._columns.columns import as_numbers
 from posfn._columns.frames import RawColumn, raw_columns
 
@@ -23,6 +23,7 @@ _ADVICE = {
 
 def read_points(density: BaseEstimator, X: Any, *, reset: bool) -> FloatArray:
     """Return X as finite floats, and record or check its columns as scikit-learn does."""
+    check_collected("X", X)
     try:
         columns = raw_columns(X)
     except ArgumentError:
