@@ -43,6 +43,9 @@ class SoSDensity(DensityMixin, KernelEstimator):
     then rescales :math:`f` to a mass of exactly 1. A Cauchy component with the weight of half
     a sample is mixed in, so that no point of the support has zero density.
 
+    A rounded value stands for the interval around it. A *pile*, such as the dry days in rainfall,
+    is mass at that very value.
+
     Parameters
     ----------
     support : sequence of (low, high), default=None
@@ -138,7 +141,10 @@ class SoSDensity(DensityMixin, KernelEstimator):
         return self
 
     def score_samples(self, X: ArrayLike) -> FloatArray:
-        """Return the log density at each row of X: minus infinity outside the support."""
+        """Return the log density at each row of X: minus infinity outside the support.
+
+        Along a column that is at a pile, it is the log of a mass.
+        """
         check_is_fitted(self, "support_")
         return self._mixture.log_density(read_points(self, X, reset=False))
 
@@ -147,14 +153,15 @@ class SoSDensity(DensityMixin, KernelEstimator):
         return float(self.score_samples(X).sum())
 
     def probability(self, box: Any) -> float:
-        """Return the mass in `box`, which has the form of `support`."""
+        """Return the mass in `box`, which has the form of `support` and includes its sides."""
         check_is_fitted(self, "support_")
         return self._mixture.probability(check_box("box", box, len(self.support_)))
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return the value below which a density of one column has the share `q` of its mass.
 
-        The result has the shape of `q`. Levels 0 and 1 give the sides of the support.
+        The result has the shape of `q`. Levels 0 and 1 give the sides of the support, and the
+        levels within a pile's mass give its value.
         """
         check_is_fitted(self, "support_")
         if len(self.support_) > 1:

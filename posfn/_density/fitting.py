@@ -9,13 +9,13 @@ from sklearn.gaussian_process.kernels import ConstantKernel
 
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
-from posfn._density.floors import Flat, Floor
+from posfn._density.floors import CauchyTails, Flat, Floor
 from posfn._density.kernels import is_plain_rbf, split_kernel
 from posfn._density.member_problem import MemberProblem
 from posfn._density.mixture import Member, Mixture
-from posfn._density.stacking import choose_members, find_candidates, merged
-from posfn._density.weighted import event_grid, without_negligible
-from posfn._heads.folds import has_default_folds
+from posfn._density.stacking import choose_members, find_candidates
+from posfn._density.ties import untie, without_piles
+from posfn._density.weighted import without_negligible
 from posfn._heads.path import Tuned
 from posfn._heads.task import Sample, Settings
 from posfn._kernels.basis import check_feature_size
@@ -40,8 +40,8 @@ class Fitted:
 
 def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
     """Fit a density on the floor's support. The floor weighs half a row, or half an event."""
-    share, amplitude, event = _floor_share(len(sample.rows)), 1.0, None
-    # A plain RBF states its whole problem, so its rows are neither dropped, moved nor merged.
+    count, amplitude, support = len(sample.rows), 1.0, floor.support
+    # A plain RBF states its whole problem, so none of its rows is dropped.
     if not (is_plain := is_plain_rbf(settings.kernel)):
         sample = replace(sample, weights=without_negligible(sample.weights))
     if not isinstance(settings.kernel, str):
@@ -52,22 +52,19 @@ def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
         settings = replace(settings, kernel=kernel, alpha=alpha)
     elif not isinstance(floor, Flat):  # events in one place have a rate, on their window's scale
         _check_varies(sample.X[sample.rows])
-    distinct = merged(sample)
-    # To leave out a whole day's events would make a hole, which only a flat rate could bridge.
-    if isinstance(floor, Flat) and (grid := event_grid(distinct.X, distinct.weights)):
-        event = grid.weight
-        if not is_plain:
-            share = _floor_share(distinct.weights.sum() / event)
-            sample = replace(sample, X=grid.centred(sample.X, floor.support))
-            distinct = merged(sample)
+    untied = untie(sample, support, settings.seed, is_rate=isinstance(floor, Flat))
+    points, piles = untied.points, untied.piles
+    if piles:
+        tails = CauchyTails.around(*without_piles(points.X, points.weights, piles), support)
+        floor = replace(tails, piles=piles)
+    share = 0.5 / (max(count, untied.counts.sum()) + 1)
     if isinstance(settings.kernel, str) or settings.alpha is None:
         if not isinstance(settings.n_components, str | None):  # refuse now, not after the search
             check_feature_size(len(sample.rows), min(settings.n_components, len(sample.rows)) + 1)
-        tuned_on = distinct if has_default_folds(sample, settings.cv) else sample
-        chosen, shares = choose_members(find_candidates(tuned_on, floor, share, settings, event))
+        chosen, shares = choose_members(find_candidates(untied, floor, share, settings))
     else:
         chosen, shares = [Tuned(settings.kernel, settings.alpha)], np.ones(1)
-    points = sample if is_plain else distinct
+    points = sample if is_plain and untied.rows is sample else points
     settings.report(f"solving {len(chosen)} member(s) on {len(points.rows):,} points")
     solved = Parallel(settings.n_jobs)(
         delayed(_solve_member)(each, points, floor, settings) for each in chosen
@@ -75,10 +72,6 @@ def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
     members, certificates = zip(*solved, strict=True)
     leader = chosen[0] if is_plain else _with_amplitude(chosen[0], amplitude)
     return Fitted(Mixture(members, shares, floor, share), leader, list(certificates))
-
-
-def _floor_share(count: float) -> float:
-    return 0.5 / (count + 1)
 
 
 def _check_varies(X: FloatArray) -> None:

@@ -40,8 +40,8 @@ def is_plain_rbf(kernel: str | Kernel) -> bool:
     return not isinstance(kernel, str) and type(split_kernel(kernel)[1]) is RBF
 
 
-def _length_scales(shape: Kernel, n_columns: int) -> FloatArray:
-    scales = np.ravel(shape.length_scale).astype(float)
+def length_scales(kernel: Kernel, n_columns: int) -> FloatArray:
+    scales = np.ravel(split_kernel(kernel)[1].length_scale).astype(float)
     if len(scales) not in (1, n_columns):
         raise ValueError(f"kernel has {len(scales)} columns, but X has {n_columns}.")
     return np.broadcast_to(scales, n_columns).copy()
@@ -52,7 +52,7 @@ def bump_volume(kernel: Kernel, support: FloatArray) -> float:
     amplitude, shape = split_kernel(kernel)
     if isinstance(shape, WarpedRBF):
         shape, support = RBF(1.0), shape.warp_box(support)
-    widths = np.sqrt(2 * np.pi) * _length_scales(shape, len(support))
+    widths = np.sqrt(2 * np.pi) * length_scales(shape, len(support))
     with np.errstate(over="ignore"):
         volume = amplitude * float(np.prod(np.minimum(widths, np.ptp(support, axis=1))))
     if not 1 / _LARGEST_VOLUME < volume < _LARGEST_VOLUME:
@@ -66,6 +66,6 @@ def bump_volume(kernel: Kernel, support: FloatArray) -> float:
 def as_bumps(features: KernelFeatures) -> tuple[Bumps, FloatArray]:
     """Return bumps g and a matrix W with phi(x) = W'g(x)."""
     amplitude, shape = split_kernel(features.kernel)
-    scales = _length_scales(shape, features.landmarks.shape[1])
+    scales = length_scales(shape, features.landmarks.shape[1])
     change = block_diag(amplitude * features.whitening, np.eye(int(features.intercept)))
     return Bumps(features.landmarks, scales, features.intercept), change

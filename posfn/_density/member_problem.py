@@ -4,6 +4,7 @@ A learned kernel has unit bumps on warped axes, a trace penalty and a few featur
 keeps the units of X, and has the Frobenius penalty and all its features.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +16,9 @@ from posfn._base.linalg import squared_norms, whitener
 from posfn._base.typing import FloatArray
 from posfn._density.dead_zones import MaskedSquares, dead_zone_mask
 from posfn._density.floors import Flat, Floor
-from posfn._density.kernels import as_bumps, bump_volume, is_plain_rbf
+from posfn._density.kernels import as_bumps, bump_volume, is_plain_rbf, length_scales
 from posfn._density.mixture import Member
+from posfn._density.piles import PiledAxes, PiledBumps, PiledSquares, labels, room_beside
 from posfn._density.square import Square, best_square
 from posfn._density.warps import shifted
 from posfn._density.weighted import centres_and_spreads, thinned
@@ -35,6 +37,7 @@ _RANK_TOLERANCE = 1e-7  # whitening squares the landmarks' condition number in t
 _BUDGET = Budget(20, 400, 1e-4, _RANK_TOLERANCE)
 _PLAIN_BUDGET = Budget(100, 250, rank_tolerance=_RANK_TOLERANCE)  # each is in the final solve
 _OUT_OF_REACH = 1e-6  # of a point's features, beside the largest
+_APART = 40  # length scales, at which two bumps have no overlap that a float holds
 VAST = 1e8  # bumps' volumes; in a larger box a constant is of no use, or has no integral
 _DIRECTIONS = 16  # all 400 took four times as long to solve, and predicted about as well
 
@@ -64,6 +67,8 @@ class MemberProblem:
         self._is_plain = is_plain_rbf(kernel)
         # An RBF divides by its scales before it subtracts, so an offset would cost it digits.
         self._axes = shifted(centres_and_spreads(X, weights)[0]) if self._is_plain else kernel
+        if floor.piles:
+            self._axes = PiledAxes(self._axes.scales, self._axes.warps, floor.piles)
         Z, self._box, self._mask = self._axes.warp(X), self._axes.warp_box(floor.support), None
         if self._is_plain:
             pool, budget = np.arange(len(X)), _PLAIN_BUDGET
@@ -76,15 +81,28 @@ class MemberProblem:
             most = min(_BUDGET.most, limits.FEATURE_ENTRIES // (2 * len(X)))
             budget = replace(_BUDGET, most=most)
             intercept = np.log(np.diff(self._box) / np.sqrt(np.pi)).sum() < np.log(VAST)
-        self._features, chosen = fit_features(
+        apart = Z
+        if floor.piles:
+            # Landmarks are drawn by row, and one row may hold a whole pile.
+            copies = np.ceil(len(pool) * weights[pool] / weights[pool].sum())
+            pool, found = np.repeat(pool, copies.astype(np.intp)), labels(X, floor.piles)
+            far = 2 * np.abs(Z).max(axis=0) + _APART * length_scales(kernel, X.shape[1])
+            apart = np.where(found, found * far, Z)
+        features, chosen = fit_features(
             kernel,
-            Z[pool],
+            apart[pool],
             settings.n_components,
             intercept=bool(intercept),
             seed=settings.seed,
             budget=budget,
         )
-        self._bumps, self._change = as_bumps(self._features)
+        self._bumps, self._change = as_bumps(features)
+        self._features: Callable[[FloatArray], FloatArray] = features
+        if floor.piles:
+            piles, plain = self._axes.images, replace(self._bumps, centres=Z[pool[chosen]])
+            room = room_beside(Z, piles, self._box)
+            self._bumps = PiledBumps(**vars(plain), piles=piles, room=room)
+            self._features = lambda Z: self._bumps(Z) @ self._change
         if self._mask is None:
             integrals = self._bumps.integrals(self._box)
         else:
@@ -190,5 +208,8 @@ class MemberProblem:
         squares = GaussianSquares(self._bumps, self._change @ (directions @ V), self._box)
         if self._mask is not None:
             squares = MaskedSquares(squares.bumps, squares.factor, self._box, self._mask)
+        if isinstance(self._bumps, PiledBumps):
+            squares = PiledSquares(self._bumps, squares.factor, self._box)
+            squares = squares.matched(self._axes.warp(self._X[self._reached]), weights)
         factor = squares.factor / np.sqrt(squares.mass(self._box))
         return Member(self._axes, replace(squares, factor=factor)), solution.certificate

@@ -10,6 +10,7 @@ from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.boxes import inside
 from posfn._density.floors import Floor
+from posfn._density.piles import labels
 from posfn._density.warps import WarpedRBF
 from posfn._kernels.gaussian_squares import GaussianSquares
 from posfn._stored import Part
@@ -63,8 +64,10 @@ class Mixture(Part):
         return np.where(inside(X, self.floor.support), mixed, -np.inf)
 
     def probability(self, box: FloatArray) -> float:
-        box = np.clip(box, self.floor.support[:, :1], self.floor.support[:, 1:])
-        if np.any(box[:, 0] == box[:, 1]):
+        low, high = self.floor.support.T
+        box = np.column_stack([np.maximum(box[:, 0], low), np.minimum(box[:, 1], high)])
+        at_pile = labels(box.T, self.floor.piles)[0] > 0
+        if np.any(np.where(at_pile, box[:, 0] > box[:, 1], box[:, 0] >= box[:, 1])):
             return 0.0
         parts = [member.squares.share(member.warping.warp_box(box)) for member in self.members]
         masses = self._masses
@@ -96,6 +99,7 @@ class Mixture(Part):
             below = [cdf(warp(x)[:, 0]) for warp, cdf in cdfs]
             is_below = self._masses @ [*below, middle] < levels
             low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        x = self.floor.at_levels(high[:, None])  # the upper end, which a pile's jump is at
         return np.select([levels == 0, levels == 1], self.floor.support[0], x[:, 0])
 
     def sample(self, n_samples: int, rng: np.random.RandomState) -> FloatArray:

@@ -1,19 +1,21 @@
 """Choose a density's members and their shares, by held-out likelihood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.special import logsumexp
 from sklearn.gaussian_process.kernels import Kernel
+from sklearn.model_selection import KFold
 
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.floors import Flat, Floor
 from posfn._density.kernels import bump_volume, is_plain_rbf
 from posfn._density.member_problem import VAST, MemberProblem
+from posfn._density.ties import Untied, without_piles
 from posfn._density.warps import WarpedRBF, evening_warp, shifted
 from posfn._density.weighted import (
     bandwidths,
@@ -24,7 +26,7 @@ from posfn._density.weighted import (
 )
 from posfn._heads.folds import FOLDS, Split, has_default_folds, held_out, make_splits
 from posfn._heads.path import Trial, Tuned
-from posfn._heads.task import Sample, Settings
+from posfn._heads.task import Settings
 
 _TUNING_ROWS = 5_000
 # Length scales halve from the widest, in spreads, to this many bandwidths of a kernel estimate,
@@ -68,11 +70,12 @@ class _Search:
 
     def ladder(self, base: WarpedRBF) -> list[Candidate]:
         """Try the axes of `base` at falling length scales."""
-        Z = base.warp(self.X)
-        spreads = centres_and_spreads(Z, self.weights)[1]
+        X, weights = without_piles(self.X, self.weights, self.floor.piles)
+        Z = base.warp(X)
+        spreads = centres_and_spreads(Z, weights)[1]
         spreads = np.where(spreads > 0, spreads, np.ptp(base.warp_box(self.floor.support), axis=1))
-        widths, least = bandwidths(Z, self.weights, spreads, self.settings.seed), resolutions(Z)
-        multiple = self._widest(Z, spreads) * np.exp(np.mean(np.log(spreads / widths)))
+        widths, least = bandwidths(Z, weights, spreads, self.settings.seed), resolutions(Z)
+        multiple = _widest(Z, weights, spreads) * np.exp(np.mean(np.log(spreads / widths)))
         found: list[Candidate] = []
         for _ in range(_MOST_SCALES):
             found.append(self.candidate(base.widened(np.maximum(multiple * widths, least))))
@@ -82,14 +85,6 @@ class _Search:
             if np.all(multiple * widths < least) or (multiple < _BANDWIDTHS and not gains):
                 break
         return found
-
-    def _widest(self, Z: FloatArray, spreads: FloatArray) -> float:
-        """Return the first length scale, in spreads. Wide bumps would only smear a few points."""
-        # The quantiles of a few points are far apart, so a spread may overstate their deviation.
-        scaled = (Z - np.average(Z, axis=0, weights=self.weights)) / spreads
-        deviations = np.sqrt(np.average(np.clip(scaled, -1e3, 1e3) ** 2, 0, self.weights))
-        deviation = np.exp(np.log(np.clip(deviations, 0.5, 1)).mean())
-        return min(_WIDEST, deviation * effective_count(self.weights) ** 0.5 / 2)
 
     def _alphas(self, kernel: Kernel) -> FloatArray:
         """Return falling weights of the trace."""
@@ -138,13 +133,24 @@ class _Search:
                 yield problem.left_out_log_density(square, self.removed)
 
 
-def find_candidates(
-    sample: Sample, floor: Floor, floor_share: float, settings: Settings, event: float | None
-) -> list[Candidate]:
-    """Try the given kernel, or length scales on the plain axes and, for "auto", on warped ones.
+def _widest(Z: FloatArray, weights: FloatArray, spreads: FloatArray) -> float:
+    """Return the first length scale, in spreads. Wide bumps would only smear a few points."""
+    # The quantiles of a few points are far apart, so a spread may overstate their deviation.
+    scaled = (Z - np.average(Z, axis=0, weights=weights)) / spreads
+    deviations = np.sqrt(np.average(np.clip(scaled, -1e3, 1e3) ** 2, 0, weights))
+    deviation = np.exp(np.log(np.clip(deviations, 0.5, 1)).mean())
+    return min(_WIDEST, deviation * effective_count(weights) ** 0.5 / 2)
 
-    By default the weight `event` is left out at a time, or a whole row if that is None.
-    """
+
+def find_candidates(
+    untied: Untied, floor: Floor, floor_share: float, settings: Settings
+) -> list[Candidate]:
+    """Try the given kernel, or length scales on the plain axes and, for "auto", on warped ones."""
+    is_default = has_default_folds(untied.rows, settings.cv)
+    # To hold out a row of a table of counts would leave a hole, so folds split its count.
+    is_table = len(untied.points.rows) > len(untied.rows.rows) and untied.rows.groups is None
+    on_points = is_default or (is_table and isinstance(settings.cv, int | np.integer | KFold))
+    sample = untied.points if on_points else untied.rows
     rows, weights = sample.rows, sample.weights[sample.rows]
     if len(rows) > _TUNING_ROWS:
         drawn, weights = thinned(weights, _TUNING_ROWS, settings.seed)
@@ -152,18 +158,18 @@ def find_candidates(
         rows = rows[drawn]
         weights = weights * sample.weights[rows].sum() / weights.sum()
     X, everything = sample.X[rows], np.arange(len(rows))
-    if has_default_folds(sample, settings.cv):
+    if is_default:
         splits = [(everything, everything)]
-        removed = np.ones(len(X)) if event is None else event / np.round(sample.weights[rows])
+        removed = 1 / untied.counts[rows]
     else:
         splits, removed = make_splits(sample, rows, settings.cv, FOLDS, settings.seed), None
     search = _Search(X, weights, splits, removed, floor, floor_share, settings)
     with tuned_threads(0):
         if not isinstance(settings.kernel, str):
             return [search.candidate(settings.kernel)]
+        X, weights = without_piles(X, weights, floor.piles)
         bases = [plain := shifted(centres_and_spreads(X, weights)[0])]
-        # A warp would pull the busiest cells of a grid apart, and each would get its own spike.
-        if settings.kernel == "auto" and event is None:
+        if settings.kernel == "auto":
             columns = zip(X.T, floor.support, plain.warps, strict=True)
             warps = tuple(evening_warp(x, weights, box) or line for x, box, line in columns)
             if any(warp.width is not None for warp in warps):
@@ -225,10 +231,3 @@ def _shares(logs: FloatArray, weights: FloatArray) -> FloatArray:
     for _ in range(_STACKING_STEPS):
         shares = shares * (densities @ (weights / (shares @ densities)))
     return shares / shares.sum()
-
-
-def merged(sample: Sample) -> Sample:
-    """Turn copies into weights, so that a row left out has no twin in the fit."""
-    X, owners = np.unique(sample.X[sample.rows], axis=0, return_inverse=True)
-    weights = np.bincount(owners.ravel(), sample.weights[sample.rows]).astype(float)
-    return replace(sample, X=X, weights=weights)

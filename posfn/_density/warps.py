@@ -60,8 +60,7 @@ class WarpedRBF(Part, RBF):
 
     def gradient(self, X: FloatArray, Z: FloatArray) -> FloatArray:
         """Return the gradient of k(x, z) in x, of shape (len(X), len(Z), n_features)."""
-        logs = [warp.log_slope(x) for warp, x in zip(self.warps, X.T, strict=True)]
-        slopes = np.exp(np.column_stack(logs)) / self.scales
+        slopes = np.exp(self.log_slopes(X))
         return self(X, Z)[..., None] * (self.warp(Z) - self.warp(X)[:, None]) * slopes[:, None]
 
     def is_stationary(self) -> bool:
@@ -87,9 +86,12 @@ class WarpedRBF(Part, RBF):
         pairs = zip(self.warps, (Z * self.scales).T, strict=True)
         return np.column_stack([warp.inverse(z) for warp, z in pairs])
 
-    def log_jacobian(self, X: FloatArray) -> FloatArray:
+    def log_slopes(self, X: FloatArray) -> FloatArray:
         slopes = [warp.log_slope(x) for warp, x in zip(self.warps, X.T, strict=True)]
-        return np.sum(slopes, axis=0) - np.log(self.scales).sum()
+        return np.column_stack(slopes) - np.log(self.scales)
+
+    def log_jacobian(self, X: FloatArray) -> FloatArray:
+        return self.log_slopes(X).sum(axis=1)
 
     def take(self, axes: IntArray) -> Self:
         return type(self)(self.scales[axes], tuple(self.warps[axis] for axis in axes))
@@ -117,7 +119,7 @@ def evening_warp(x: FloatArray, weights: FloatArray, sides: FloatArray) -> AxisW
     for origin in [*sides[np.isfinite(sides)].tolist(), *np.quantile(points, _ORIGINS).tolist()]:
         # Distances to the data themselves: a width below their step would make a spike of a tie.
         distances = np.abs(x - origin)
-        away = distances > 1e-9 * span
+        away = distances > 1e-9 * np.median(distances)
         ends = quantiles(distances[away], weights[away], np.array([0.01, 0.9]))
         for width in np.geomspace(ends[0], ends[1], _WIDTHS).tolist():
             warp = AxisWarp(origin, width=width)

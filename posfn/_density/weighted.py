@@ -1,9 +1,6 @@
 """Statistics of weighted points that outliers and ties cannot sway."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from posfn._base.typing import FloatArray, IntArray
@@ -12,7 +9,6 @@ _NEGLIGIBLE, _FEWEST_ROWS = 1e-5, 10  # of the whole weight
 _CENTRES, _PROBES, _STEPS = 1_500, 400, 12  # of the kernel estimate that suggests length scales
 _FIRST_BANDWIDTH, _NEAR_SHARE = 0.3, 0.95  # in spreads; the farthest probes may be outliers
 _HALF_TRUST = 100  # points, at which the ratios of the columns' bandwidths count for half
-_NEXT_CELL = 1.15  # steps of a grid; the longest month is 1.11 times the shortest
 
 
 def quantiles(x: FloatArray, weights: FloatArray, levels: FloatArray) -> FloatArray:
@@ -61,57 +57,6 @@ def resolutions(X: FloatArray) -> FloatArray:
     """Return the usual step between a column's values, below which there is only rounding."""
     steps = (np.diff(np.unique(x)) for x in X.T)
     return np.array([np.quantile(each, 0.5, method="lower") if len(each) else 0 for each in steps])
-
-
-@dataclass(frozen=True, eq=False)
-class EventGrid:
-    """The grid that a rate's events were rounded to."""
-
-    weight: float  #: of one event
-    steps: FloatArray
-    tied: FloatArray  #: the points that hold several events
-
-    def centred(self, X: FloatArray, window: FloatArray) -> FloatArray:
-        """Move X as little as brings the cell around each tied point inside the window.
-
-        A day's events stamped at the window's very edge would be fitted by a spike there.
-        """
-        first, span = self.tied.min(axis=0), np.ptp(self.tied, axis=0)
-        scale = np.minimum(np.ptp(window, axis=1) / (span + self.steps), 1)
-        low, high = window.T
-        margin = scale * self.steps / 2
-        shift = np.clip(0, low + margin - first, high - margin - first - scale * span)
-        return np.clip(X + (scale - 1) * (X - first) + shift, low, high)
-
-
-def event_grid(X: FloatArray, weights: FloatArray) -> EventGrid | None:
-    """Return the grid, if these distinct rows count events that were rounded to one.
-
-    They do if most have a neighbour in the next cell. Otherwise a heavy row is a burst or a
-    repeated record, whose events would predict each other.
-    """
-    counts = np.round(weights)
-    if counts.max() >= 2**53 or not np.allclose(weights, counts, rtol=1e-12, atol=0):
-        return None
-    weight = float(np.gcd.reduce(counts.astype(np.int64)))
-    if not (is_tied := counts > weight).any():
-        return None
-    steps = _grid_steps(X)
-    if steps is None and is_tied.mean() > 0.5:  # a few events off a short grid hide its step
-        steps = _grid_steps(X[is_tied])
-    return None if steps is None else EventGrid(weight, steps, X[is_tied])
-
-
-def _grid_steps(X: FloatArray) -> FloatArray | None:
-    """Return each column's step, if most rows have a neighbour within one."""
-    differences = [np.diff(np.unique(x)) for x in X.T]
-    if not all(len(each) for each in differences):
-        return None
-    # A low quantile, since a few events may be off the grid.
-    steps = np.array([np.quantile(each, 0.1, method="lower") for each in differences])
-    cells = X / steps
-    nearest = KDTree(cells).query(cells, [2], p=np.inf, distance_upper_bound=_NEXT_CELL)[0]
-    return steps if np.isfinite(nearest).mean() > 0.5 else None
 
 
 def bandwidths(X: FloatArray, weights: FloatArray, spreads: FloatArray, seed: int) -> FloatArray:

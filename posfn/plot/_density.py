@@ -11,6 +11,7 @@ from posfn._base.plotting import axes_or_new
 from posfn._base.typing import FloatArray
 from posfn._base.validation import check_option
 from posfn._density import SoSDensity
+from posfn._density.piles import labels
 from posfn.plot._common import DOTS, LINE_POINTS, column_name
 
 _IMAGE_POINTS = 100
@@ -24,6 +25,7 @@ _DRAWS = 3_000  # they place each contour's mass to within about 0.01
 class _Axis:
     grid: FloatArray  #: even steps, and steps of even mass for the peaks
     is_log: bool
+    piles: dict[float, float]  #: the mass at each
 
     def stretch(self, x: FloatArray) -> FloatArray:
         """Return what turns a density into one for a unit of the axis as it is drawn."""
@@ -42,7 +44,8 @@ def plot_density(
     """Draw a density :math:`p(x)`: as a line in one dimension, and as filled contours in two.
 
     The contours bound the smallest regions that hold 25, 50, 75, 90, 95 and 99% of the mass. The
-    picture spans the bulk of the mass and of X, and says how many points lie beyond it.
+    picture spans the bulk of the mass and of X, and says how many points lie beyond it. A pile
+    is a dashed line that is marked with its mass, and the contours share what the piles leave.
 
     Parameters
     ----------
@@ -92,11 +95,13 @@ def plot_density(
         points = validate_data(model, X, reset=False, dtype=np.float64)
     axes = [_axis(model, column, points[:, column], each) for column, each in enumerate(logs)]
     low, high = np.transpose([axis.grid[[0, -1]] for axis in axes])
-    shown = points[np.all((low <= points) & (points <= high), axis=1)]
+    at_pile = labels(points, model._mixture.floor.piles) > 0
+    is_shown = np.all(at_pile | ((low <= points) & (points <= high)), axis=1)
+    shown = points[is_shown]
 
     ax = axes_or_new(ax)
     if n_features == 1:
-        _draw_line(ax, model, axes[0], shown[:, 0], len(points), style)
+        _draw_line(ax, model, axes[0], _off_piles(model, shown)[:, 0], len(points), style)
     else:
         _draw_contours(ax, model, axes, colorbar, style)
         if X is not None:
@@ -105,7 +110,8 @@ def plot_density(
         getattr(ax, f"set_{name}label")(column_name(model, column), parse_math=False)
         if axis.is_log:
             ax.set(**{f"{name}scale": "log"})
-    if hidden := len(points) - len(shown):
+        _draw_piles(ax, name, axis)
+    if hidden := np.sum(~is_shown):
         note = f"{hidden:,} of {len(points):,} points lie beyond"
         ax.text(0.99, 1.005, note, transform=ax.transAxes, ha="right", va="bottom", size="x-small")
     return ax
@@ -114,7 +120,12 @@ def plot_density(
 def _axis(model: SoSDensity, column: int, x: FloatArray, is_log: bool) -> _Axis:
     marginal, sides = model.marginal(column), model.support_[column]
     count = LINE_POINTS if len(model.support_) == 1 else _IMAGE_POINTS
-    steps = marginal.quantile(np.linspace(_HIDDEN_TAIL, 1 - _HIDDEN_TAIL, count))
+    values = np.concatenate([[], *marginal._mixture.floor.piles])
+    piles = {value: marginal.probability([(value, value)]) for value in values.tolist()}
+    levels = np.linspace(_HIDDEN_TAIL, 1 - _HIDDEN_TAIL, count) * (1 - sum(piles.values()))
+    for value, mass in piles.items():  # step over it
+        levels[levels > marginal.probability([(None, value)]) - mass] += mass
+    steps = marginal.quantile(levels)
     if is_log:
         if steps[count // 10] <= 0:
             raise ValueError(
@@ -128,7 +139,29 @@ def _axis(model: SoSDensity, column: int, x: FloatArray, is_log: bool) -> _Axis:
     margin = _MARGIN * np.ptp(spanned)
     low, high = np.clip([spanned.min() - margin, spanned.max() + margin], *sides)
     grid = np.union1d(np.linspace(low, high, count), np.clip(steps, low, high))
-    return _Axis(np.clip(np.exp(grid), *model.support_[column]) if is_log else grid, is_log)
+    grid = np.clip(np.exp(grid), *model.support_[column]) if is_log else grid
+    grid = np.where(np.isin(grid, values), np.nextafter(grid, grid.mean()), grid)  # beside a pile
+    return _Axis(np.unique(grid), is_log, piles)
+
+
+def _off_piles(model: SoSDensity, points: FloatArray) -> FloatArray:
+    return points[~labels(points, model._mixture.floor.piles).any(axis=1)]
+
+
+def _draw_piles(ax: Any, name: str, axis: _Axis) -> None:
+    is_x = name == "x"
+    for value, mass in axis.piles.items():
+        at = axis.grid[0] if axis.is_log and value <= 0 else value
+        (ax.axvline if is_x else ax.axhline)(at, color="C3", ls="--", clip_on=False, zorder=3)
+        ax.annotate(
+            f"{100 * mass:.3g}% at {value:g}",
+            (at, 0.98) if is_x else (0.98, at),
+            (3, 0) if is_x else (0, 3),
+            xycoords=getattr(ax, f"get_{name}axis_transform")(),
+            textcoords="offset points",
+            color="C3",
+            **({"va": "top", "rotation": 90} if is_x else {"ha": "right"}),
+        )
 
 
 def _heights(model: SoSDensity, axes: list[_Axis], points: FloatArray) -> FloatArray:
@@ -146,7 +179,14 @@ def _draw_line(
         width = 2 * np.ptp(np.quantile(drawn, [0.25, 0.75])) / len(x) ** (1 / 3)
         n_bins = min(max(int(np.ptp(drawn) / (width or np.inf)), least), 80)
         edges = np.histogram_bin_edges(drawn, n_bins)
-        weights = np.full(len(x), 1 / (n_points * (edges[1] - edges[0])))
+        if not axis.is_log and 1 < len(values := np.unique(x)) < len(x) / 2:
+            # Rounded values: each bin takes whole cells, or some would get one more than others.
+            step = np.quantile(np.diff(values), 0.5, method="lower")
+            width = step * np.ceil((edges[1] - edges[0]) / step)
+            edges = np.arange(x.min() - step / 2, x.max() + width, width)
+            edges = np.unique(edges.clip(*model.support_[0]))
+        bins = np.searchsorted(edges[1:-1], drawn, "right")
+        weights = 1 / (n_points * np.diff(edges)[bins])
         edges = 10**edges if axis.is_log else edges
         ax.hist(np.clip(x, *edges[[0, -1]]), edges, weights=weights, color="0.85", ec="white")
     ax.plot(axis.grid, _heights(model, [axis], axis.grid[:, None]), **style)
@@ -167,7 +207,9 @@ def _draw_contours(
         ax.contourf(*mesh, heights, **(defaults | style))
         return
     # A region holds the share of the draws whose density is above its contour's.
-    drawn = _heights(model, axes, model.sample(_DRAWS, random_state=0))
+    if not len(draws := _off_piles(model, model.sample(_DRAWS, random_state=0))):
+        return
+    drawn = _heights(model, axes, draws)
     levels, firsts = np.unique(np.quantile(drawn, 1 - _MASSES), return_index=True)
     defaults["levels"] = np.append(levels, 1.001 * max(heights.max(), levels[-1]))
     if not {"colors", "vmin", "vmax"} & set(style):

@@ -15,7 +15,6 @@ from sklearn.gaussian_process.kernels import RBF
 
 from posfn import SoSIntensity
 from posfn._density.dead_zones import dead_zone_mask
-from posfn._density.weighted import event_grid
 
 RNG = np.random.default_rng(0)
 TIMES = np.sort(np.r_[RNG.uniform(0, 30, 120), RNG.uniform(70, 100, 60)])
@@ -111,14 +110,15 @@ def test_a_steep_fall_in_daily_counts_makes_no_spikes():
     assert np.abs(np.log(model.predict(times) * (times + 1) / 500)).max() < np.log(2)
 
 
-def test_only_ties_on_a_grid_are_separate_events():
-    counts, cells = 1.0 + np.arange(180) % 4, np.arange(180.0)[:, None]
-    assert event_grid(cells / 7, 3 * counts).weight == 3
-    assert event_grid(cells, counts * (1 + 1e-15)).weight == 1
-    stray = np.r_[cells[:20], [[2.3], [7.6], [11.1]]]
-    assert event_grid(stray, np.r_[2 + counts[:20], 1, 1, 1]).steps == 1
-    assert event_grid(cells, counts / 3) is None
-    assert event_grid(TIMES[:, None], counts) is None
+def test_a_few_events_off_the_grid_make_no_spikes():
+    rng = np.random.default_rng(0)
+    days = np.r_[rng.integers(20, size=600) + 0.5, 2.3, 7.6, 11.1]
+    assert_allclose(SoSIntensity([(0, 20)]).fit(days).predict(np.linspace(0, 20, 81)), 30, rtol=0.2)
+
+
+def test_a_burst_at_the_edge_stays_a_rate():
+    model = SoSIntensity([(0, 100)]).fit(np.r_[np.zeros(60), TIMES])
+    assert model.expected_count([(0, 0)]) == 0
 
 
 def test_draws_follow_a_masked_rate():
