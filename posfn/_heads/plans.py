@@ -1,6 +1,7 @@
 """The task that each loss poses, and how it is tuned."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,8 @@ def plan_regression(
     """Return the task that has `loss` on the data of `squared`, and its plan."""
     rows, fields = sample.rows, vars(squared)
     if callable(loss):
-        custom = CustomRegression(**fields, function=wrap_non_picklable_objects(loss))
+        # So that any joblib backend can send a lambda. An atom is a class, which it would subclass.
+        custom = CustomRegression(**fields, function=wrap_non_picklable_objects(partial(loss)))
         custom.loss(rows).check()
         # It has no largest target: the handicap on a runaway fit needs a loss that can be zero.
         budget = Budget(least=12, most=25)  # CVXPY writes out rows times Q
