@@ -142,9 +142,9 @@ class Homotopy:
         """Move one `step` on, to `level`. The weight at position `leaving` ends at zero."""
         if step > TIE * self.level:
             self.seen.clear()
-        self.values = self.values + step * self.direction
-        if self.drops:
-            self.values[self.signs * self.values < 0] = 0.0  # round-off on a tie
+        before, self.values = self.values, self.values + step * self.direction
+        if self.drops:  # a weight that ends on a tie is left with round-off of either sign
+            self.values[self.signs * (self.values - TIE * before) < 0] = 0.0
         if leaving is not None:
             self.values[leaving] = 0.0
         self.level = level

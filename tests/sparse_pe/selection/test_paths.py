@@ -190,3 +190,9 @@ def test_path_at_given_penalties():
 @given(arrays(int, st.tuples(st.integers(1, 6), st.integers(2, 9)), elements=st.integers(-2, 2)))
 def test_small_integer_problems(data):
     assert_regression_optimal(data[:, 1:], data[:, 0])
+
+
+def test_a_weight_that_ends_as_another_atom_enters_is_exactly_zero():
+    X, y = np.ones((6, 8)), np.array([0.0, 1, 1, 1, 1, 1])
+    X[[0, 2, 2, 3, 4], [0, 0, 1, 1, 2]] = 0, 0, 2, 0, 0
+    assert_regression_optimal(X, y)
