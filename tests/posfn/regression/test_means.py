@@ -133,7 +133,8 @@ def test_proportions_are_nearly_as_good_as_logistic_regression():
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(1_000, 3))
         y = rng.binomial(1, chances := expit(X @ [1.2, 0.7, -0.5]))
-        peer = LogisticRegression(C=1e6).fit(X, y).predict_proba(X)[:, 1]
+        wide = 1e3 * X  # which leaves no penalty, whose argument scikit-learn has renamed
+        peer = LogisticRegression(solver="newton-cholesky").fit(wide, y).predict_proba(wide)[:, 1]
         ours = SoSRegressor(loss="binomial").fit(X, y).predict(X)
         ratios.append(np.linalg.norm(peer - chances) / np.linalg.norm(ours - chances))
     assert np.mean(ratios) > 0.85
