@@ -126,7 +126,7 @@ def check_packed_dates(column: RawColumn, way_out: str) -> None:
     if len(alike) > max(FEW_LABELS // 2, MOSTLY * len(texts)):
         raise ValueError(
             f"{column.title} holds dates stored as whole numbers, such as {alike[0]}. Convert it "
-            f"to dates, naming their format. {way_out}"
+            f"to dates, by way of text. {way_out}"
         )
 
 
@@ -152,8 +152,8 @@ def check_converted_dates(column: RawColumn, way_out: str) -> None:
     if len(ticks) and ticks.max() < min(2 * int(ticks.min()), 86_400e9) and np.any(ticks % 1_000):
         raise ValueError(
             f"{column.title} holds only moments of 1 January 1970, as if numbers such as "
-            f"{ticks[0]} were read as nanoseconds. Convert those to dates again, naming their "
-            f"format or unit. {way_out}"
+            f"{ticks[0]} were read as nanoseconds. Convert those to dates again, by way of "
+            f"text or naming their unit. {way_out}"
         )
 
 
