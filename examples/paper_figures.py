@@ -5,6 +5,11 @@ Johns and Mahadevan's figures
 Run and draw the experiments behind Figures 1 to 18 of Johns and Mahadevan (2009).
 
 ``--quick`` draws only Figures 1 and 10, as in the manual's gallery.
+
+Unlike in the paper, states count from 0, and Figure 4 shows the Bellman error's norm, not its
+square. Figure 3 uses five evenly spaced values of ``xi``, no smoothing and a refitted LASSO. Where
+Figure 7 says "no path", LARS's first atom has a negative diagonal entry, which uniform weights
+allow, so its weight would oppose its correlation.
 """
 
 import warnings

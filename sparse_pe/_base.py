@@ -78,8 +78,13 @@ class BaseValueEstimator(Stored, ABC):
         y : None
             Ignored.
         policy : array-like or callable, default=None
-            The policy to evaluate: an action or a row of probabilities for each state, or a
-            function from states to those. It warns if it relies on actions that a log lacks.
+            The policy to evaluate: an action or a row of probabilities for each state, in an
+            array or in a dict, series or frame by state, or a function from states to those.
+            Unnamed columns of probabilities follow the log's `action_labels`. A function gets
+            continuous states as an array, with the log's order of columns.
+
+            It warns if it relies on an action that a log lacks: at a discrete state that it can
+            reach, or far from any logged use on over a tenth of the continuous states.
 
             - A `TabularMDP` needs a policy, and a `MarkovRewardProcess` takes none.
             - Action values from `Transitions` need a policy, or the log's `next_actions`.
@@ -122,7 +127,10 @@ class BaseValueEstimator(Stored, ABC):
         cut are scored.
 
         A log's returns say nothing of another policy. After ``fit(data, policy=...)``, this
-        compares with that policy's exact values on a chain made of the steps of `data`.
+        compares with that policy's exact values on a chain made of the steps of `data`. Each choice
+        takes a step with that action from the same discrete state, or from the five nearest
+        continuous ones among at most 5,000 steps. A choice with no such step is worth the average
+        of the log, and too many of those raise an error.
 
         Parameters
         ----------

@@ -77,7 +77,8 @@ class ValueEstimator(BaseValueEstimator):
         The mix :math:`\xi` of "h1" and "h2", from 0 (the fixed point) to 1 (the Bellman residual).
     selector : selector, default=None
         Chooses the active atoms: one of `sparse_pe.selection`, such as ``OMP(12)``. None uses
-        every atom.
+        every atom. `ORMP` needs least squares, so under "fp" or "h2", with traces or with second
+        next states, it works only in the indirect scheme.
     scheme : {"direct", "indirect"}, default="direct"
         How the selector is applied.
 
@@ -116,6 +117,8 @@ class ValueEstimator(BaseValueEstimator):
         It needs ``criterion="fp"``. Along each trajectory, row t of :math:`Z` becomes
         :math:`z_t = \gamma\lambda\rho_t z_{t-1} + \phi_t`, where :math:`\phi_t` is row t of
         :math:`\Phi`. Off policy, the importance ratios :math:`\rho_t` need `action_probabilities`.
+        Their variance grows with the length of an episode, unless :math:`\gamma\lambda\rho_t` is
+        mostly below 1. At a decay of 1 the fit is a regression on returns.
     fit_intercept : bool, default=False
         Add a constant, one for each action, that no penalty touches and no selector counts.
     standardize : bool, default=False
@@ -142,7 +145,9 @@ class ValueEstimator(BaseValueEstimator):
     certificate_ : Certificate
         The check of the solve that gave `coef_`. Its `error_bound` bounds the distance of every
         value from a model's exact one. It is infinite where no bound holds, as on samples.
-        Values that the rewards rule out do not pass as converged.
+        Values that the rewards rule out do not pass as converged. Nor does an error above 0.1% of
+        the largest value, where up to about 1,000 atoms span every function and no penalty was
+        asked for.
     ridge_ : float
         The ridge, as given or chosen.
     stop_reason_ : str
@@ -214,7 +219,8 @@ class ValueEstimator(BaseValueEstimator):
         """Return the criterion's `LinearProblem`, for paths and validation. It fits nothing.
 
         This is what the selector sees: the intercepts are eliminated, and the atoms standardised.
-        Shared atoms come after those of the actions. A ridge of "auto" is 0 here.
+        Shared atoms come after those of the actions. A ridge of "auto" is 0 here. With shared
+        atoms, the LASSO's conditions hold on this problem, and not for `coef_`.
         """
         fit = clone(self)
         rows, basis = BaseValueEstimator._prepare(fit, data, policy)  # of any size

@@ -2,7 +2,8 @@
 
 A path runs from l1 = max|b| to 0, where b = X'y. It is wrong if a breakpoint breaks the
 optimality conditions by 1e-6 of max|b|, if it raises, or if it stops early, above 1e-6 of max|b|.
-Each design is also traced with `positive`, with `l2` and with `penalty_weights`.
+Each design is also traced with `positive`, with `l2` and with `penalty_weights`. The tolerance is
+relative to max|b|, so it says little about the shortest of very uneven columns.
 """
 
 import sys

@@ -1,4 +1,9 @@
-"""Speed and memory of the selectors, each beside its peer in one run."""
+"""Speed and memory of the selectors, each beside its peer in one run.
+
+adelie's package asks for NumPy 1, but runs on 2 if it is installed with `--no-deps`. Among
+correlated neighbours it is hard to guess which atoms will enter, so our working set is twice as
+large there.
+"""
 
 import warnings
 from functools import cache, partial

@@ -124,7 +124,10 @@ class MemberProblem:
         return best_square(self._basis, self._weights, self._linear(alpha), v)
 
     def frobenius_weights(self, alphas: FloatArray) -> FloatArray:
-        """Return the weights of |Q|² under which the best squares are those of these traces."""
+        """Return the weights of |Q|² under which the best squares are those of these traces.
+
+        At Q = vv', a trace weight t has the gradient in v of a Frobenius weight t / (2 |v|²).
+        """
         square, sizes = None, []
         for alpha in alphas:
             square = self.square(alpha, square)

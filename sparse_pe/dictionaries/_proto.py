@@ -25,6 +25,10 @@ class ProtoValueFunctions(GraphDictionary):
     reached do not crowd out the smooth atoms. Without its indicator, such a state has all
     features 0.
 
+    Within a repeated eigenvalue the basis is arbitrary, but round-off does not turn it. Round-off
+    does order the atoms of separate components that share an eigenvalue. It also chooses among the
+    copies when Lanczos is used and `n_components` keeps only some.
+
     Parameters
     ----------
     graph : matrix of shape (n, n), or NeighborGraph

@@ -29,7 +29,8 @@ class DiffusionWavelets(GraphDictionary):
     :math:`\phi_{j-1}` of the level before, by pivoted QR. Its scaling functions are
     :math:`\phi_j = \phi_{j-1} Q`, its wavelets :math:`\psi_{j-1}` are an orthonormal basis of what
     they leave out, and :math:`R R^\top` is the next power. This is Algorithm 1 of Johns and
-    Mahadevan (2009).
+    Mahadevan (2009). On a graph with symmetries the pivots tie, so single atoms may differ between
+    machines.
 
     Atoms have unit norm and run from the coarsest level to the finest. Within a level, scaling
     functions come before wavelets, and each group has its smoothest atom first. Isolated vertices

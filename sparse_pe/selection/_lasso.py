@@ -177,7 +177,8 @@ class Lasso(_PathSelector):
     Where :math:`A` is not symmetric, as in temporal-difference learning, this is LASSO-TD, a fixed
     point and not a minimum. Its path may *fold*: the penalty must rise again for the path to go
     on. `solve` follows folds, and raises `SolverError` if it finds no solution. `path` raises at
-    the first fold.
+    the first fold. If the curve runs off to infinity, `solve` also tries one that starts at a
+    penalty of 0, on up to 500 atoms, without `positive` or `n_nonzero_coefs`.
 
     Parameters
     ----------
@@ -201,7 +202,9 @@ class Lasso(_PathSelector):
     positive : bool, default=False
         Keep every weight non-negative. A correlation then has no lower bound.
     l2 : float, default=0
-        Add :math:`\tfrac12 l_2 \|w\|^2`, which makes it the elastic net.
+        Add :math:`\tfrac12 l_2 \|w\|^2`, which makes it the elastic net. scikit-learn's
+        `ElasticNet` on n rows has `l1` :math:`= n\alpha\rho` and `l2` :math:`= n\alpha(1 - \rho)`,
+        where :math:`\rho` is its `l1_ratio`.
     penalty_weights : array-like of shape (n_atoms,), default=None
         Multiply each atom's `l1` and `l2`. Zero leaves an atom unpenalised. If the problem came
         from a frame, a series or dict with text labels is matched to its columns by name.

@@ -56,6 +56,9 @@ def validate_estimator(
     :math:`\alpha` (`alpha`), :math:`\rho` (`l1_ratio`), :math:`v` (`weights`), `positive` and
     `fit_intercept`. A plain `Lars` is held to LARS's conditions, at its last penalty.
 
+    Other losses and penalties are refused, such as ridge, group and square-root LASSOs and MCP. The
+    intercept's error is relative to the spread of y.
+
     Parameters
     ----------
     fitted : estimator

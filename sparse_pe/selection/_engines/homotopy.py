@@ -1,4 +1,20 @@
-"""LARS and the LASSO homotopy (Johns and Mahadevan's Algorithm 5), right on ties and drops."""
+"""LARS and the LASSO homotopy (Johns and Mahadevan's Algorithm 5), right on ties and drops.
+
+As printed, that algorithm can break the conditions. This one departs from it as follows.
+
+- Each sign is stored on entry, and a dropped weight is set to exactly zero. Round-off must not
+  decide a sign, or leave an atom in the support.
+- An entry step is taken only where its denominator is positive, and is clipped at zero. A tied atom
+  enters after a step of zero, which a search for positive steps misses.
+- Atoms enter one at a time, lowest index first, since tied ones may not all belong. One that
+  depends on the active atoms is skipped, or it would make A[I, I] singular.
+- A step that ends at the requested l1 leaves the active set alone.
+- A factorisation of A[I, I] is updated, since the paper's updates of the inverse drift.
+- Tolerances are relative, so that the path does not depend on the data's units.
+- The conditions are checked at each breakpoint. Unless A is a P-matrix, the path may not exist.
+- The level falls by at most a factor of 1,000 at once, or round-off would hide the breakpoints of
+  much shorter columns.
+"""
 
 from dataclasses import dataclass, field
 

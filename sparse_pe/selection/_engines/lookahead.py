@@ -1,4 +1,7 @@
-"""Guess the atoms that OMP will choose next, so that one pass fetches all their columns."""
+"""Guess the atoms that OMP will choose next, so that one pass fetches all their columns.
+
+OMP's residual moves in jumps, so its steps cannot be audited afterwards as a path's can.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

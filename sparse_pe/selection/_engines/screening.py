@@ -2,6 +2,9 @@
 
 A *stretch* is the part of the path between two audits. What the audit finds valid is kept, and
 the next stretch starts from there, its *origin*, with a larger working set.
+
+All the atoms are used at each step with an explicit A, with `residual_tol`, on a path that folds,
+or among nearly dependent atoms.
 """
 
 from contextlib import suppress
