@@ -17,17 +17,20 @@ from posfn._estimators.floor import check_floor
 from posfn._estimators.summary import Outline
 from posfn._estimators.tables import TableEstimator
 from posfn._function import SoSFunction
-from posfn._heads.fence import Fenced
-from posfn._heads.fitting import solve_head, tune_head
-from posfn._heads.intervals import check_coverage
-from posfn._heads.path import Tuned
-from posfn._heads.quantiles import QuantileTask, check_size, plan_quantiles, stack_levels
-from posfn._heads.scatter import fit_scatter
+from posfn._heads.errors import LatentVariance, held_out_of
+from posfn._heads.fitting import Head, solve_head, tune_head
+from posfn._heads.quantiles import (
+    QuantileTask,
+    check_size,
+    floor_reaches,
+    plan_quantiles,
+    stack_levels,
+)
 from posfn._heads.shapes.spec import Shapes, asks_for_shape, check_shaped_settings, read_shapes
+from posfn._heads.squares import Squares
 from posfn._heads.task import Sample
+from posfn._heads.uncertainty import doubt_of, fit_intervals
 from posfn._solvers.losses import pinball
-
-_NEAR_FLOOR = 0.01  # of the mean target: a lower end this close to the floor is put on it
 
 
 class SoSQuantileRegressor(TableEstimator):
@@ -159,7 +162,7 @@ class SoSQuantileRegressor(TableEstimator):
         head = tune_head(task, plan, sample, settings, shapes, levels)
         solution = solve_head(head, task)
         self._record(settings, head.tuned, solution.certificate)
-        self._calibrate(sample, task, head.tuned, shapes)
+        self._measure_errors(head, exact, sample, shapes)
         self._features, self._factors, self.quantiles_ = head.features, solution.factors, levels
         self.functions_ = [
             SoSFunction(
@@ -167,47 +170,75 @@ class SoSQuantileRegressor(TableEstimator):
             )
             for k in range(len(levels))
         ]
-        self._outline = Outline.of(sample, self._quantiles_at, shapes, self.upper_bound)
+        self._outline = Outline.of(sample, self._levels, shapes, self.upper_bound)
         return self
 
-    def _calibrate(self, sample: Sample, task: Fenced, tuned: Tuned, shapes: Shapes | None) -> None:
-        """Keep each level's held-out residuals, in units of their scatter."""
-        assert sample.columns is not None
-        assert tuned.trial is not None
-        assert tuned.trial.predictions is not None
-        rows, held_out = tuned.rows, tuned.trial.predictions
+    def _measure_errors(
+        self, head: Head, task: QuantileTask, sample: Sample, shapes: Shapes | None
+    ) -> None:
+        """Keep the distribution about the levels' mean, and where each level is on the floor."""
+        rows, trial = head.tuned.rows, head.tuned.trial
+        assert rows is not None
+        assert trial is not None
+        assert trial.predictions is not None
+        self._reaches, of_fit = floor_reaches(task, rows, trial.predictions), None
+        if isinstance(head, Squares) and head.latent is not None:
+            of_fit = LatentVariance.of(head.latent, head.features.members)
+        self._doubt = doubt_of(sample, of_fit)
         # A target beyond a bound cannot be covered, and must not widen the interval.
         ceiling = np.inf if shapes is None or shapes.ceiling is None else shapes.ceiling
-        targets = np.clip(task.exact.targets[rows], 0, ceiling)
-        points, middle = sample.X[rows], held_out.mean(axis=1)
-        self._scatter = fit_scatter(sample.columns, points, middle, targets - middle)
-        self._residuals = (targets[:, None] - held_out) / self._scatter(points, middle)[:, None]
-        self._residual_weights = sample.weights[rows]
-        # A square only nears zero, so without this a target on the floor is covered by chance.
-        fenced = np.maximum(task.targets[rows], 0)
-        self._near_floor = 0.0 if fenced.all() else _NEAR_FLOOR * fenced.mean()
+        self._intervals = fit_intervals(
+            sample,
+            np.clip(task.targets, 0, ceiling),
+            held_out_of(head, sample, of_fit, rows, trial.predictions.mean(axis=1)),
+            ceiling,
+            weighs_rows=True,
+            n_components=None,
+        )
 
     def predict(self, X: ArrayLike) -> FloatArray:
-        """Return the quantiles, of shape (n_samples, n_levels)."""
+        """Return the quantiles, of shape (n_samples, n_levels).
+
+        They are `functions_`, but exactly on the floor where held-out targets call for that. With
+        no shape, they also move apart at inputs that `fit` never saw.
+        """
         check_is_fitted(self, "functions_")
         return self._quantiles_at(self._points(X))
 
-    def _quantiles_at(self, points: FloatArray) -> FloatArray:
+    def _levels(self, points: FloatArray) -> FloatArray:
         parts = [
             stack_levels(self._features(points[rows]), self._factors)
             for rows in row_blocks(len(points), self._features.size)
         ]
-        return self.functions_[0].offset + np.concatenate(parts)
+        return np.concatenate(parts)
+
+    def _middle(self, points: FloatArray) -> FloatArray:
+        return self._levels(points).mean(axis=1)
+
+    def _quantiles_at(self, points: FloatArray) -> FloatArray:
+        levels = self._levels(points)
+        middle, novelty = levels.mean(axis=1), self._doubt.novelty
+        levels *= np.minimum.accumulate((levels > self._reaches)[:, ::-1], axis=1)[:, ::-1]
+        if (
+            novelty is not None
+            and self._outline.shapes is None
+            and (new := novelty.rows(points)).any()
+        ):
+            X, known = points[new], novelty.nearest_known(points[new])
+            near, far = (self._doubt(self._middle, x, middle[new]) for x in (known, X))
+            narrow, wide = (
+                self._intervals.distribution(X, middle[new], each).quantiles(self.quantiles_)
+                for each in (near, np.maximum(near, far))
+            )
+            levels[new] = np.sort(np.maximum(levels[new] + wide - narrow, 0), axis=1)
+        return self.functions_[0].offset + levels
 
     def predict_interval(self, X: ArrayLike, coverage: float | None = None) -> FloatArray:
-        """Return calibrated lower and upper ends, of shape (n_samples, 2).
+        """Return an interval for a new observation, as `SoSRegressor.predict_interval` does.
 
-        The fitted levels nearest to the two tails are moved apart, or together, so that they
-        cover that share of the held-out rows. The move is a multiple of the noise's size at x,
-        as in `SoSRegressor.predict_interval`. The ends stay ordered and within the bounds, and
-        targets exactly on a bound can be covered. Such targets are covered together, so where
-        they are many the share can exceed `coverage`.
-        It warns if fewer than `coverage / (1 - coverage)` rows were held out.
+        Its distribution is learned about the mean of the levels, so any coverage can be asked for.
+        The ends stay within the bounds. Targets on a bound are covered together, so where they are
+        many the share can exceed `coverage`.
 
         Parameters
         ----------
@@ -221,12 +252,9 @@ class SoSQuantileRegressor(TableEstimator):
         ndarray of shape (n_samples, 2)
         """
         check_is_fitted(self, "functions_")
-        points = self._points(X)
-        return self._interval_at(points, self._quantiles_at(points), coverage)
+        return self._interval_at(self._points(X), coverage)
 
-    def _interval_at(
-        self, points: FloatArray, quantiles: FloatArray, coverage: float | None
-    ) -> FloatArray:
+    def _interval_at(self, points: FloatArray, coverage: float | None) -> FloatArray:
         levels, floor = self.quantiles_, self.functions_[0].offset
         if coverage is None and len(levels) == 1:
             raise ValueError(
@@ -234,17 +262,9 @@ class SoSQuantileRegressor(TableEstimator):
                 "coverage=0.9."
             )
         share = levels[-1] - levels[0] if coverage is None else coverage
-        check_coverage(share, len(self._residuals))
-        low, high = (int(np.abs(levels - (1 + s * share) / 2).argmin()) for s in (-1, 1))
-        if coverage is None:
-            low, high = 0, len(levels) - 1
-        misses = np.maximum(-self._residuals[:, low], self._residuals[:, high])
-        sizes = self._scatter(points, quantiles.mean(axis=1) - floor)
-        margin = sizes * _conformal_margin(misses, self._residual_weights, share)
-        middle = (quantiles[:, low] + quantiles[:, high]) / 2
-        lower = np.minimum(quantiles[:, low] - margin, middle)
-        upper = np.minimum(np.maximum(quantiles[:, high] + margin, middle), self._outline.ceiling)
-        return np.column_stack([np.where(lower > floor + self._near_floor, lower, floor), upper])
+        return floor + self._intervals(
+            self._doubt, self._middle, points, self._middle(points), share
+        )
 
     def summary(self) -> str:
         """Return a table of the columns and the certificate, as `SoSRegressor.summary` does."""
@@ -267,12 +287,3 @@ def _check_levels(quantiles: ArrayLike) -> FloatArray:
     if np.any(np.diff(levels) <= 0):
         raise ValueError(f"quantiles must be strictly increasing; got {levels}.")
     return levels
-
-
-def _conformal_margin(misses: FloatArray, weights: FloatArray, coverage: float) -> float:
-    """Return the least margin that `coverage` of the misses are within."""
-    order = np.argsort(misses)
-    mass = np.cumsum(weights[order])
-    # One row more than the share, as split conformal prediction takes.
-    rank = np.searchsorted(mass, coverage * mass[-1] * (1 + 1 / len(mass)))
-    return float(misses[order[min(rank, len(mass) - 1)]])

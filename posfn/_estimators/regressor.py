@@ -6,12 +6,12 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils.validation import check_is_fitted
 
 from posfn._base.atomic import atomic_fit
-from posfn._base.linalg import row_blocks, squared_norms
 from posfn._base.seeds import Seed
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
@@ -21,15 +21,15 @@ from posfn._estimators.floor import check_floor
 from posfn._estimators.summary import Outline
 from posfn._estimators.tables import TableEstimator
 from posfn._function import SoSFunction
-from posfn._heads.errors import RootVariance, SplineVariance, linearise
+from posfn._heads.errors import held_out_of, linearise
 from posfn._heads.fence import Fenced
 from posfn._heads.fitting import Head, solve_head, tune_head
-from posfn._heads.intervals import Intervals, calibrate
 from posfn._heads.losses import Regression
 from posfn._heads.plans import LOSSES, binomial_ceiling, plan_regression, total_to_keep
 from posfn._heads.shapes.spec import asks_for_shape, check_shaped_settings, read_shapes
 from posfn._heads.squares import Squares
 from posfn._heads.task import Sample, Settings
+from posfn._heads.uncertainty import Intervals, check_coverage, doubt_of, fit_intervals
 from posfn._latent.likelihood import LINKS
 from posfn._latent.rows import capped
 from posfn._solvers.cones import CONES
@@ -223,7 +223,6 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     True
     """
 
-    _variance: RootVariance | SplineVariance | None
     _intervals: Intervals | None
     _tariff: Tariff | None
 
@@ -303,7 +302,8 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative weights of the rows' losses, 1 by default.
         groups : array-like of shape (n_samples,), default=None
-            Labels for `cv`. Unless `cv` is a splitter, a group is held out whole.
+            Labels of rows that belong together, such as one subject's. Each group has a random
+            effect, and errors and intervals are for a new group. A splitter in `cv` gets them too.
 
         Returns
         -------
@@ -355,7 +355,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             self._measure_errors(head, tuning_task, sample)
         link = self.link
         if head.latent is not None and not self.interactions:
-            link = head.latent.members[0].likelihood.link.name
+            link = head.latent.likelihood.link.name
         self._tariff = Tariff.of(link, sample.columns, sample.X[sample.rows])
         return self
 
@@ -392,20 +392,13 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     def _measure_errors(self, head: Head, task: Regression | Fenced, sample: Sample) -> None:
         """Keep what standard errors and intervals need."""
         task = task.inner if isinstance(task, Fenced) else task
-        factor, tuned = self.function_.factor, head.tuned
-        self._variance, some, left_out = linearise(head, task, factor, sample.X)
-        rows, fitted = head.rows[some], squared_norms(head.own_basis[some] @ factor)
-        # A row that is left out alone still has its group, or its future, to lean on.
-        if (self.cv is not None or sample.groups is not None) and tuned.trial is not None:
-            assert tuned.rows is not None
-            assert tuned.trial.predictions is not None
-            rows, fitted, left_out = tuned.rows, tuned.trial.predictions, tuned.trial.predictions
-        self._intervals = calibrate(
+        of_fit, some, left_out = linearise(head, task, self.function_.factor, sample)
+        self._doubt = doubt_of(sample, of_fit)
+        self._intervals = fit_intervals(
             sample,
-            rows,
-            fitted,
-            left_out,
-            (task.bound, self._outline.ceiling),
+            np.asarray(sample.y) - task.bound,
+            held_out_of(head, sample, of_fit, head.rows[some], left_out),
+            self._outline.ceiling - task.bound,
             weighs_rows=task.weighs_rows,
             n_components=self.n_components,
         )
@@ -429,7 +422,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             The inputs.
         return_std : bool, default=False
             Also return the standard error of :math:`f(x)` as an estimate of the true mean. It
-            allows for the bias of smoothing and for uneven noise, but takes rows as independent.
+            allows for the bias of smoothing, uneven noise, `groups`, and inputs that `fit` never saw.
 
         Returns
         -------
@@ -443,13 +436,44 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         fitted = self.function_._at(points)
         return (fitted, self._std_at(points, fitted)) if return_std else fitted
 
-    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> FloatArray:
-        r"""Return :math:`f(x) + s(x)\,[a, b]`, an interval for a new observation.
+    def predict_band(self, X: ArrayLike, coverage: float = 0.9) -> FloatArray:
+        r"""Return :math:`(\sqrt{f(x)} \mp z\,s(x))^2`, a confidence band for the true mean.
 
-        :math:`s` is the size of the noise, learned from held-out residuals as a function of the
-        fit and the columns. :math:`[a, b]` holds that share of the residuals over :math:`s`,
-        with equal tails. An end stays within `lower_bound` or `upper_bound` if every training
-        target did. It warns if the fit had fewer than `coverage / (1 - coverage)` rows.
+        f is measured from `lower_bound`, and :math:`s` is the standard error of its root. The band
+        stays within `lower_bound` and `upper_bound`.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The inputs.
+        coverage : float, default=0.9
+            The confidence at one input, on average over the inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from posfn import SoSRegressor
+        >>> X = np.linspace(0, 1, 200)[:, None]
+        >>> y = np.random.default_rng(0).poisson(20 * X[:, 0])
+        >>> low, high = SoSRegressor(loss="poisson").fit(X, y).predict_band([[0.5]])[0]
+        >>> bool(9 < low < high < 11)
+        True
+        """
+        check_is_fitted(self, "function_")
+        points = self._points(X)
+        return self._band_at(points, self.function_._at(points), coverage)
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> FloatArray:
+        r"""Return :math:`F_x^{-1}((1 \mp \text{coverage}) / 2)`, an interval for a new observation.
+
+        :math:`F_x` is a distribution about :math:`f(x)`, learned from held-out rows as in
+        `SoSDistributionRegressor`. It widens at inputs that `fit` never saw. An end stays within
+        `lower_bound` or `upper_bound` if every training target did. It warns if the fit had fewer
+        than `coverage / (1 - coverage)` rows.
 
         Parameters
         ----------
@@ -463,8 +487,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         ndarray of shape (n_samples, 2)
         """
         check_is_fitted(self, "function_")
-        points = self._points(X)
-        return self._interval_at(points, self.function_._at(points), coverage)
+        return self._interval_at(self._points(X), coverage)
 
     def summary(self) -> str:
         """Return a table of the columns' kinds, shapes and importance, and the certificate.
@@ -509,19 +532,30 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         2    zone     b     1.5  0.0
         """
         check_is_fitted(self, "function_")
-        if self._tariff is None or self._variance is None:
+        if self._tariff is None:
             raise ValueError(_TOO_OLD.format("effects"))
-        return self._tariff.table(self.function_, self._variance.loadings, self._columns)
+        return self._tariff.table(self.function_, self._doubt.of_fit.loadings, self._columns)
+
+    def _above(self, points: FloatArray) -> FloatArray:
+        return self.function_._at(points) - self.function_.offset
 
     def _std_at(self, points: FloatArray, fitted: FloatArray) -> FloatArray:
-        if self._variance is None:
+        if self._doubt.of_fit is None:
             raise ValueError(_TOO_OLD.format("standard errors"))
-        above = fitted - self.function_.offset
-        parts = [self._variance(points[rows], above[rows]) for rows in row_blocks(len(points), 256)]
-        return np.sqrt(np.concatenate(parts))
+        return np.sqrt(self._doubt(self._above, points, fitted - self.function_.offset))
 
-    def _interval_at(self, points: FloatArray, fitted: FloatArray, coverage: float) -> FloatArray:
+    def _band_at(self, points: FloatArray, fitted: FloatArray, coverage: float) -> FloatArray:
+        check_coverage(coverage)
+        above, stds = fitted - self.function_.offset, self._std_at(points, fitted)
+        # The square of a normal root has the variance 4 f s² + 2 s⁴.
+        spreads = stds / np.sqrt(2 * (np.hypot(above, stds / 2**0.5) + above) + 1e-300)
+        roots = np.sqrt(above)[:, None] + np.outer(
+            spreads, ndtri((1 + coverage) / 2) * np.r_[-1, 1]
+        )
+        return np.minimum(self.function_.offset + np.maximum(roots, 0) ** 2, self._outline.ceiling)
+
+    def _interval_at(self, points: FloatArray, coverage: float) -> FloatArray:
         if self._intervals is None:
             raise ValueError(_TOO_OLD.format("intervals"))
-        offset = self.function_.offset
-        return self._intervals(points, fitted - offset, offset, coverage)
+        ends = self._intervals(self._doubt, self._above, points, self._above(points), coverage)
+        return self.function_.offset + ends

@@ -24,6 +24,7 @@ from posfn._estimators.summary import Outline, Summary, summarise
 from posfn._function import SoSFunction
 from posfn._heads.copies import merge_copies
 from posfn._heads.task import Sample, Settings
+from posfn._heads.uncertainty import Doubt
 from posfn._latent.terms import TableKernel
 from posfn._solvers.penalty import PENALTIES
 
@@ -35,6 +36,7 @@ class TableEstimator(KernelEstimator):
     periodic_features: Any
     penalty: str
     _columns: Columns
+    _doubt: Doubt
     _outline: Outline
     _target_name: str | None
 
@@ -81,7 +83,10 @@ class TableEstimator(KernelEstimator):
         """Encode X for prediction."""
         raw = raw_columns(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return self._columns.encode_raw(raw)
+        points = self._columns.encode_raw(raw)
+        if self._doubt.novelty is not None:
+            self._doubt.novelty.warn_of_gaps(self._columns, points)
+        return points
 
     def _summary(self, task: str, function: SoSFunction) -> Summary:
         ceiling = self._outline.ceiling

@@ -14,6 +14,7 @@ from posfn._base.validation import check_vector, check_weights
 from posfn._columns.schema import check_table_size
 from posfn._estimators.tables import TableEstimator
 from posfn._heads.alternation import fit_mean_variance
+from posfn._heads.uncertainty import doubt_of
 
 _FEWEST_ROWS = 3
 
@@ -113,7 +114,7 @@ class SoSMeanVariance(RegressorMixin, TableEstimator):
             )
         fitted, tuned, certificate = fit_mean_variance(sample, settings)
         self._record(settings, tuned, certificate)
-        self._fitted = fitted
+        self._fitted, self._doubt = fitted, doubt_of(sample, None)
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -124,7 +125,10 @@ class SoSMeanVariance(RegressorMixin, TableEstimator):
         check_is_fitted(self, "certificate_")
         points = self._points(X)
         mean = self._fitted.mean(points)
-        return (mean, np.sqrt(self._fitted.variance(points))) if return_std else mean
+        if not return_std:
+            return mean
+        doubts = self._doubt(self._fitted.mean, points, mean, with_groups=False)
+        return mean, np.sqrt(self._fitted.variance(points) + doubts)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean log-likelihood of y, under the normal distribution fitted to each row."""

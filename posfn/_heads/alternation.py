@@ -7,18 +7,19 @@ import numpy as np
 
 from posfn._base.threads import table_threads
 from posfn._base.typing import FloatArray, IntArray
-from posfn._heads.features import centred_functions, components
-from posfn._heads.folds import FOLDS, Split, has_default_folds, make_splits, tune_near
+from posfn._heads.features import centred_members, components
+from posfn._heads.folds import FOLDS, Split, held_out, make_splits, tune_near
 from posfn._heads.mean_variance import MeanVariance
-from posfn._heads.on_latent import crossed, latent_for
+from posfn._heads.on_latent import latent_for
 from posfn._heads.path import Tuned
 from posfn._heads.precision import PrecisionTask, precision_features
 from posfn._heads.squares import Squares, rough_path
 from posfn._heads.standard import standardised
 from posfn._heads.task import Plan, Sample, Settings
-from posfn._latent.model import EXACT_ROWS, Latent
+from posfn._latent.draws import EXACT_ROWS
+from posfn._latent.members import Members
+from posfn._latent.model import Latent
 from posfn._latent.rows import capped, ordered_rows
-from posfn._latent.terms import Functions
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 
@@ -36,7 +37,7 @@ class Round:
     """A mean, and the precision's problem on its errors, which are in units of `unit`."""
 
     mean: Latent
-    logs: Functions  #: the log variance less a constant, then other functions of its terms
+    logs: Members  #: the log variance, then other functions of its terms
     basis: FloatArray
     task: PrecisionTask
     unit: float
@@ -56,14 +57,14 @@ def fit_mean_variance(
     with table_threads(len(sample.rows)):
         rounds = list(alternate(sample, settings))
     best = min(rounds, key=lambda each: each.loss)
-    rows, link = np.arange(len(best.basis)), best.mean.members[0].likelihood.link
+    rows = np.arange(len(best.basis))
     solution = Squares(best.logs, rows, best.basis, best.basis, best.tuned, settings).solve(
         best.task
     )
     fitted = MeanVariance(
-        best.mean.functions(),
-        centre + scale * link.centre,
-        scale * link.spread,
+        best.mean.members(),
+        centre,
+        scale,
         best.logs,
         solution.factors[0],
         best.task.floor,
@@ -79,24 +80,22 @@ def alternate(sample: Sample, settings: Settings) -> Iterator[Round]:
     assert sample.columns is not None
     plan = Plan(sample.y, links=("plain",))
     weighted = data = ordered_rows(
-        sample.columns, sample.X, sample.y, sample.weights, settings.seed
+        sample.columns, sample.X, sample.y, sample.weights, sample.groups, settings.seed
     )
     exact, variances = data[:EXACT_ROWS], None
     splits = make_splits(sample, exact.positions, settings.cv, FOLDS, settings.seed)
-    own_splits = [] if has_default_folds(sample, settings.cv) else splits
+    own_splits = [] if settings.cv is None else splits
     for count in range(3 if len(exact) <= _FEW_ROWS else 2):
         settings.report(f"round {count + 1}: the mean, then the variance")
         mean = latent_for(plan, sample, settings, weighted)
-        means = mean.roots(crossed(mean, own_splits, settings.n_jobs))[:, 0]
+        means = _crossed(mean, own_splits, settings.n_jobs)[:, 0]
         squares = (exact.y - means) ** 2 + _LEAST_SQUARE
         last = np.median(squares) if variances is None else variances[: len(squares)]
-        latent = latent_for(
-            plan, sample, settings, replace(exact, y=np.log(squares + _OFFSET * last))
-        )
-        logs, others = centred_functions(latent, components(latent, _COMPONENTS))
-        spread = latent.members[0].likelihood.link.spread
-        logs = logs.times(spread)
-        linear = spread * np.hstack([crossed(latent, own_splits, settings.n_jobs), others])
+        sizes = np.log(squares + _OFFSET * last)
+        latent = latent_for(plan, sample, settings, replace(exact, y=sizes - sizes.mean()))
+        weights = latent.likelihood.link.spread * components(latent.draws[0], _COMPONENTS)
+        logs, others = centred_members(latent, weights)
+        linear = np.hstack([_crossed(latent, own_splits, settings.n_jobs), others])
         unit = float(np.average(squares * np.exp(-linear[:, 0]), weights=exact.weights))
         task, basis = PrecisionTask(squares / unit, exact.weights), precision_features(linear)
         tuned = _tune(task, basis, splits, latent, settings)
@@ -104,6 +103,15 @@ def alternate(sample: Sample, settings: Settings) -> Iterator[Round]:
         variances = unit * np.exp(np.append(linear[:, 0], logs(data.X[len(exact) :])[:, 0]))
         weights = capped(data.weights / variances)
         weighted = replace(data, weights=weights / weights.mean())
+
+
+def _crossed(latent: Latent, splits: list[Split], n_jobs: int | None) -> FloatArray:
+    """Return the held-out values, which the user's own splits decide where they reach."""
+    values = latent.held_out.copy()
+    if splits:
+        parts = held_out(lambda train, test: [latent.given(train)[test]], splits, n_jobs)
+        values[np.concatenate([test for _, test in splits])] = next(parts)
+    return values
 
 
 def _tune(

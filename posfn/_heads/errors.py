@@ -1,34 +1,31 @@
 """The variance of the fitted mean, from each kind of model, linearised at its answer."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
-from posfn._heads.folds import even_rows
+from posfn._heads.distribution.base import SCATTER_ROWS
+from posfn._heads.folds import even_rows, has_default_folds
 from posfn._heads.losses import Regression
-from posfn._heads.scatter import SCATTER_ROWS
 from posfn._heads.shapes.features import ShapeFeatures
 from posfn._heads.shapes.spline import Spline
 from posfn._heads.squares import Squares
+from posfn._heads.task import Sample
+from posfn._heads.uncertainty import HeldOut
 from posfn._latent.likelihood import Link
-from posfn._latent.monotone import Index
+from posfn._latent.members import Members
+from posfn._latent.model import Latent
+from posfn._latent.monotone import Index, Indices
 from posfn._latent.posterior import Design, Posterior
 from posfn._latent.variance import FitVariance
-from posfn._solvers.penalty import penalty_curvature
 from posfn._stored import Part
 
 _LEAST_VALUE = 0.01  # of the mean fit: a square at zero has no slope, yet its rows hold it there
-# A Q of higher rank bends more ways than its one root does. Without this division of the penalty,
-# 1.645 standard errors covered about 80% of simulated sines and sums.
-_LOOSENING = 15.0
-# A lone column's alpha is itself uncertain, so its penalty is divided too. Beside an index, which
-# has its own level and slope, only part of the control points' variance is new.
-_COLUMN_LOOSENING, _BESIDE_INDEX = 8.0, 0.5
-_ROWS_A_LOOSENING = 12
-_MOST_EXCESS = 2.0
+_UPDATES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +51,42 @@ class RootVariance(Part):
 
 
 @dataclass(frozen=True, eq=False)
+class LatentVariance(Part):
+    """Each draw's own variance, and how far the members' means lie from the fit."""
+
+    draws: tuple[RootVariance, ...]
+    members: Members
+
+    @classmethod
+    def of(cls, latent: Latent, members: Members | None = None) -> Self:
+        rows, interactions = latent.rows, latent.interactions
+        draws = (
+            RootVariance(
+                draw.basis,
+                draw.variance(rows, interactions=interactions),
+                rows.unit,
+                draw.members[0].likelihood.link,
+            )
+            for draw in latent.draws
+        )
+        return cls(tuple(draws), members or latent.members())
+
+    def _means(self, X: FloatArray) -> FloatArray:
+        return self.draws[0].unit * self.members.by_draw(X)[0] ** 2
+
+    def __call__(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
+        means = self._means(X)
+        centres = means.mean(axis=(0, 2))
+        return np.mean([draw(X, centres) for draw in self.draws], axis=0) + means.var(axis=(0, 2))
+
+    def loadings(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
+        means = np.hstack(self._means(X))
+        apart = (means - means.mean(axis=1)[:, None]) / np.sqrt(means.shape[1])
+        own = (draw.loadings(X, fitted) / np.sqrt(len(self.draws)) for draw in self.draws)
+        return np.hstack([apart, *own])
+
+
+@dataclass(frozen=True, eq=False)
 class SplineVariance(Part):
     """The variance that the control points leave, and what the index's own passes on."""
 
@@ -63,10 +96,10 @@ class SplineVariance(Part):
 
     def _passed_on(
         self, X: FloatArray, places: FloatArray
-    ) -> Iterator[tuple[Index, FloatArray, FloatArray]]:
+    ) -> Iterator[tuple[Index | Indices, FloatArray, FloatArray]]:
         """Yield the index if there is one, its deviation, and how far that moves f."""
         for axis, source in enumerate(self.features.sources):
-            if isinstance(source, Index):
+            if isinstance(source, Index | Indices):
                 step = np.zeros_like(places)
                 step[axis] = np.sqrt(source.variance(X))
                 low, high = (self.features.at(places + s * step) @ self.factor for s in (-1, 1))
@@ -86,63 +119,73 @@ class SplineVariance(Part):
 
 
 def linearise(
-    head: Squares | Spline, task: Regression, factor: FloatArray, X: FloatArray
-) -> tuple[RootVariance | SplineVariance, IntArray, FloatArray]:
+    head: Squares | Spline, task: Regression, factor: FloatArray, sample: Sample
+) -> tuple[LatentVariance | RootVariance | SplineVariance, IntArray, FloatArray]:
     """Return the variance of the answer `factor`, and some rows' fits had each been left out.
 
-    X holds every row of the data, and the rows are given by their positions among the head's.
+    The rows are given by their positions among the head's.
     """
-    if isinstance(head, Squares) and (latent := head.latent) is not None:
-        likelihood, rows = latent.members[0].likelihood, latent.rows[:SCATTER_ROWS]
-        some = np.searchsorted(head.rows, rows.positions)
-        left_out = squared_norms(head.basis[some] @ factor)
-        # The latent model tames wild rows, so it sees less noise than the head's loss may.
-        seen = likelihood.residuals(rows, means := left_out / rows.unit)
-        own = replace(rows, y=means + task.linearised(rows.positions, left_out)[1] / rows.unit)
-        excess = np.sum(likelihood.residuals(own, means) ** 2) / (
-            np.sum((likelihood.trust(seen) * seen) ** 2) or 1.0
-        )
-        variance = latent.variance()
-        variance = replace(
-            variance, factor=variance.factor * np.float32(np.clip(excess, 1, _MOST_EXCESS) ** 0.5)
-        )
-        return RootVariance(latent.basis, variance, rows.unit, likelihood.link), some, left_out
-    some = even_rows(X[head.rows], task.targets[head.rows], SCATTER_ROWS)
+    if (latent := head.latent) is not None:
+        some = np.searchsorted(head.rows, latent.rows.positions[:SCATTER_ROWS])
+    else:
+        some = even_rows(sample.X[head.rows], task.targets[head.rows], SCATTER_ROWS)
     fitted, share = squared_norms(head.basis[some] @ factor), len(some) / len(head.rows)
+    if isinstance(head, Squares) and latent is not None:
+        return LatentVariance.of(latent, head.features.members), some, fitted
     stiffness, residuals = task.linearised(head.rows[some], fitted)
-    least_noise = float(task.has_exact_noise)
+    scales, groups = np.sqrt(stiffness), sample.codes(head.rows[some])
+    noise: dict[str, Any] = {
+        "least_noise": float(task.has_exact_noise),
+        "is_known": task.has_exact_noise,
+    }
 
     def errors(slopes: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return a factor for weights whose prior has a unit precision, and the left-out fits."""
         design = Design(slopes, np.ones(slopes.shape[1]), np.zeros(slopes.shape[1], np.intp))
-        posterior = Posterior(design, scales := np.sqrt(stiffness), scales * residuals, 1.0)
+        posterior = Posterior(design, scales, scales * residuals, 1.0)
         # The answer is the mode already, so its own residuals stand.
         posterior.values, posterior.residuals = fitted, scales * residuals
-        factor = np.sqrt(share) * posterior.errors(least_noise, is_known=task.has_exact_noise)[0]
-        return factor, posterior.left_out(share)
+        return np.sqrt(share) * posterior.errors(groups, **noise)[0], posterior.left_out(share)
 
     if isinstance(head, Spline):  # the control points, as if they had no shape to keep
-        loosening, part = 1.0, _BESIDE_INDEX
-        if not any(isinstance(source, Index) for source in head.features.sources):
-            # Between a few rows it is the shape, ignored here, that holds.
-            loosening, part = np.clip(len(some) / _ROWS_A_LOOSENING, 1, _COLUMN_LOOSENING), 1.0
-        root = head.region.root / np.sqrt(2 * head.tuned.alpha * share / loosening)
-        spread, left_out = errors(head.design[some] @ root)
-        axis, covered = head.features.axes[0], np.sqrt(part) * root @ spread
+        root = head.region.root / np.sqrt(2 * head.tuned.alpha * share)
+        spread, left_out = errors(slopes := head.design[some] @ root)
+        if latent is not None:  # the index has the errors of the level and of the scale already
+            shared = np.linalg.qr((np.array([stiffness, stiffness * fitted]) @ slopes @ spread).T)[
+                0
+            ]
+            spread = spread - spread @ shared @ shared.T
+        axis, covered = head.features.axes[0], root @ spread
         ramps = axis.outward_slopes(covered.reshape(axis.size, -1)).reshape(-1, len(root))
-        return (
-            SplineVariance(head.features, factor, FitVariance(np.vstack([covered, ramps]))),
-            some,
-            left_out,
-        )
+        variance = FitVariance(np.vstack([covered, ramps]))
+        return SplineVariance(head.features, factor, variance), some, left_out
 
-    # One root of the fit, whose prior is the penalty's curvature.
+    # One root of the fit, whose prior has the amplitude of greatest evidence.
     unit = float(fitted.mean()) or task.loss(head.rows[some]).unit()
-    penalty = head.settings.penalty_for(head.tuned.kernel)
-    size = max(float(np.linalg.norm(factor.T @ factor / unit)), 1e-6) * unit
-    curvature = penalty_curvature(head.tuned.alpha, penalty, size, unit)
-    deviation = 1 / np.sqrt((curvature + 2 * task.trace_penalty) * share / _LOOSENING)
-    slopes = 2 * deviation * np.sqrt(fitted + _LEAST_VALUE * unit)
-    spread, left_out = errors(head.basis[some] * slopes[:, None])
-    spread = (deviation / np.sqrt(unit) * spread).astype(np.float32)
+    slopes = head.basis[some] * np.sqrt(fitted / unit + _LEAST_VALUE)[:, None]
+    size = np.sqrt(np.mean(squared_norms(slopes))) or 1.0
+    design = Design(slopes / size, np.ones(slopes.shape[1]), np.ones(slopes.shape[1], np.intp))
+    even = scales / np.sqrt(stiffness.mean())
+    fit = Posterior(design, even, even * (2 * fitted + residuals) / unit, 0.1, n_updates=_UPDATES)
+    deviation = np.sqrt(fit.variances[0] / fit.noise / stiffness.mean()) / size
+    spread, left_out = errors(deviation * slopes)
+    spread = (deviation / (2 * unit) * spread).astype(np.float32)
     return RootVariance(head.features, FitVariance(spread), unit, Link()), some, left_out
+
+
+def held_out_of(
+    head: Squares | Spline, sample: Sample, of_fit: Any, rows: IntArray, fitted: FloatArray
+) -> HeldOut:
+    """Return these left-out fits with their variances, or the fits of the user's own folds."""
+    tuned, latent = head.tuned, head.latent
+    # A row that is left out alone still has its group, or its future, to lean on.
+    if not has_default_folds(sample, head.settings.cv) and tuned.trial is not None:
+        assert tuned.rows is not None
+        assert tuned.trial.predictions is not None
+        rows, fitted = tuned.rows, tuned.trial.predictions.reshape(len(tuned.rows), -1).mean(axis=1)
+    variances = np.zeros(len(sample.X))
+    if latent is not None and latent.rows.groups is None:
+        variances[latent.rows.positions] = latent.doubts()
+    elif of_fit is not None:
+        variances[rows] = of_fit(sample.X[rows], fitted)
+    return HeldOut(rows, fitted, variances[rows])

@@ -16,10 +16,11 @@ from sklearn.utils.extmath import randomized_svd
 from posfn._base.typing import FloatArray
 from posfn._kernels.basis import blank_features
 from posfn._latent import priors
-from posfn._latent.likelihood import Link
+from posfn._latent.draws import Draw
+from posfn._latent.members import Members
 from posfn._latent.model import Latent
-from posfn._latent.posterior import Posterior
-from posfn._latent.terms import Functions, TableKernel, owners_of
+from posfn._latent.posterior import Design, Posterior
+from posfn._latent.terms import TableKernel, owners_of
 from posfn._stored import Part
 
 LEADING = 30.0  # the first feature is so large that the penalty leaves the level alone
@@ -49,59 +50,52 @@ class Bends(Part):
 class LatentFeatures(Part):
     """Mixtures of the members' roots, the other functions, bends of the first, and perhaps a 1."""
 
-    functions: Functions  #: the members come first
-    links: tuple[Link, ...]
+    members: Members
     mixing: FloatArray
     bends: Bends
     intercept: bool
 
     @property
     def kernel(self) -> Kernel:
-        return TableKernel(self.functions.terms)
+        return TableKernel(self.members.functions[0].terms)
 
     @property
     def landmarks(self) -> FloatArray:
-        return self.functions.landmarks
+        return self.members.functions[0].landmarks
 
     @property
     def size(self) -> int:
-        others = len(self.functions.offsets) - len(self.links)
+        others = self.members.size - len(self.mixing)
         return self.mixing.shape[1] + others + len(self.bends.knots) + self.intercept
 
     def __call__(self, X: FloatArray) -> FloatArray:
-        return self.at(self.functions(X))
-
-    def _roots(self, values: FloatArray) -> FloatArray:
-        """Return the roots and their slopes, of shape (2, rows, members)."""
-        return np.stack([link.root(values[:, k]) for k, link in enumerate(self.links)], axis=2)
+        return self.at(self.members(X))
 
     def at(self, values: FloatArray) -> FloatArray:
-        """Return the features where the functions have these values."""
-        features, mixed = (
-            blank_features(len(values), self.size),
-            self._roots(values)[0] @ self.mixing,
-        )
-        parts = [mixed, values[:, len(self.links) :], self.bends(mixed[:, 0])]
+        """Return the features where the members and the other functions have these values."""
+        roots, others = np.hsplit(values, [len(self.mixing)])
+        features, mixed = blank_features(len(values), self.size), roots @ self.mixing
+        parts = [mixed, others, self.bends(mixed[:, 0])]
         np.concatenate(parts, axis=1, out=features[:, : self.size - self.intercept])
         return features
 
     def derivatives(self, X: FloatArray) -> FloatArray:
         """Return the derivatives of phi, of shape (rows, inputs, features)."""
-        (roots, rates), moves = self._roots(self.functions(X)), self.functions.derivatives(X)
-        mixed = moves[..., : len(self.links)] * rates[:, None] @ self.mixing
-        bent = mixed[..., :1] * self.bends.slopes(roots @ self.mixing[:, 0])[:, None]
+        moves, count = self.members.derivatives(X), len(self.mixing)
+        mixed, first = moves[..., :count] @ self.mixing, self.members(X)[:, :count] @ self.mixing
+        bent = mixed[..., :1] * self.bends.slopes(first[:, 0])[:, None]
         level = np.zeros((*X.shape, int(self.intercept)))
-        return np.concatenate([mixed, moves[..., len(self.links) :], bent, level], axis=2)
+        return np.concatenate([mixed, moves[..., count:], bent, level], axis=2)
 
 
 def latent_features(
-    latent: Latent, held_out: FloatArray, count: int, *, intercept: bool, follows_noise: bool
-) -> tuple[LatentFeatures, FloatArray]:
-    """Return up to `count` features beside the intercept, and the other functions on the rows.
+    latent: Latent, count: int, *, intercept: bool, follows_noise: bool
+) -> tuple[LatentFeatures, FloatArray, FloatArray]:
+    """Return up to `count` features beside the intercept.
 
-    `held_out` has each member's values from fits that did not see their rows.
+    Also return the other functions on the rows: as they are, and had each row been left out.
     """
-    roots, members = latent.roots(held_out), latent.members
+    roots, draw = latent.held_out, latent.draws[0]
     shares = member_shares(latent, roots**2)
     differences = _DIFFERENCE * (np.eye(len(shares))[:, 1:] - shares[:, None])
     mixing = np.column_stack([LEADING * shares, differences])[:, :count]
@@ -111,19 +105,20 @@ def latent_features(
     width = _BEND_WIDTH * (float(average.std()) or 1.0)
     bends = Bends(LEADING * knots, LEADING * width, _BEND_HEIGHT / LEADING)
 
-    slope = members[0].likelihood.link.spread / 2  # of a root, at the mean
-    weights = slope * _COMPONENT_SHARE * components(latent, room - n_bends)
+    slope = latent.likelihood.link.spread / 2  # of a root, at the mean
+    weights = slope * _COMPONENT_SHARE * components(draw, room - n_bends)
+    pulls = np.zeros((len(roots), weights.shape[1]))
     if follows_noise and weights.size:
         errors = np.sqrt(np.maximum(latent.rows.y, 0)) - average
-        weights = np.column_stack([_noise_weights(latent, errors), weights[:, :-1]])
-    functions, others = centred_functions(latent, weights)
-    links = tuple(each.likelihood.link for each in members)
-    return LatentFeatures(functions, links, mixing, bends, intercept), others
+        noise, pulls[:, 0] = _noise_weights(draw, errors)
+        weights = np.column_stack([noise, weights[:, :-1]])
+    members, others = centred_members(latent, weights)
+    return LatentFeatures(members, mixing, bends, intercept), others, others - pulls
 
 
 def member_shares(latent: Latent, means: FloatArray) -> FloatArray:
     """Return the shares in which held-out means predict best, drawn a little towards equal ones."""
-    rows, likelihood, count = latent.rows, latent.members[0].likelihood, means.shape[1]
+    rows, likelihood, count = latent.rows, latent.likelihood, means.shape[1]
     if count == 1:
         return np.ones(1)
     likelihood, average = replace(likelihood, power=min(likelihood.power, 1.0)), means.mean(axis=1)
@@ -136,9 +131,13 @@ def member_shares(latent: Latent, means: FloatArray) -> FloatArray:
     return shares / shares.sum() if shares.any() else np.full(count, 1 / count)
 
 
-def components(latent: Latent, count: int) -> FloatArray:
+def _shown(draw: Draw) -> Design:
+    return draw.members[0].fit.design.part(slice(draw.hidden.start))
+
+
+def components(draw: Draw, count: int) -> FloatArray:
     """Return the weights of the best member's leading principal components."""
-    design = latent.members[0].fit.design
+    design = _shown(draw)
     deviations, some = np.sqrt(design.variances), design.features[:_COMPONENT_ROWS]
     if not (count := min(count, *some.shape)):
         return np.zeros((len(deviations), 0))
@@ -147,22 +146,25 @@ def components(latent: Latent, count: int) -> FloatArray:
     return deviations[:, None] * axes.T
 
 
-def centred_functions(latent: Latent, weights: FloatArray) -> tuple[Functions, FloatArray]:
+def centred_members(latent: Latent, weights: FloatArray) -> tuple[Members, FloatArray]:
     """Return the members and the centred functions of these weights, and the latter's values."""
-    functions, values = latent.functions(weights), latent.members[0].fit.design @ weights
-    offsets = functions.offsets - np.append(np.zeros(len(latent.members)), values.mean(axis=0))
-    return replace(functions, offsets=offsets), values - values.mean(axis=0)
+    members, values = latent.members(weights), _shown(latent.draws[0]) @ weights
+    first, *rest = members.functions
+    offsets = first.offsets - np.append(np.zeros(len(members.links[0])), values.mean(axis=0))
+    functions = replace(first, offsets=offsets), *rest
+    return replace(members, functions=functions), values - values.mean(axis=0)
 
 
-def _noise_weights(latent: Latent, errors: FloatArray) -> FloatArray:
-    """Return weights of the latent model's features that follow the size of its errors."""
-    design, sizes = latent.members[0].fit.design, np.sqrt(np.abs(errors))
+def _noise_weights(draw: Draw, errors: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return weights that follow the size of the errors, and each row's pull on its own value."""
+    design, sizes = _shown(draw), np.sqrt(np.abs(errors))
     if np.ptp(sizes) == 0:
-        return np.zeros(len(design.owners))
+        return np.zeros(len(design.owners)), 0 * sizes
     # One amplitude for the columns' own terms, and one for the joint ones.
-    n_additive = len(owners_of(latent.kernel.terms.additive))
+    n_additive = len(owners_of(draw.terms.additive))
     owners = np.where(design.owners, 1 + (np.arange(len(design.owners)) >= n_additive), 0)
     design = replace(design, owners=owners, variances=np.where(owners, 0.1 * design.variances, 1))
     target = (sizes - sizes.mean()) / sizes.std()
-    weights = Posterior(design, np.ones(len(sizes)), target, 0.9, n_updates=5).weights
-    return weights * sizes.std() / sizes.mean()
+    fit = Posterior(design, np.ones(len(sizes)), target, 0.9, n_updates=5)
+    size = sizes.std() / sizes.mean()
+    return size * fit.weights, size * (fit.values - fit.left_out(keeps_level=True))

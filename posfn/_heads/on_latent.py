@@ -6,7 +6,7 @@ import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.features import LEADING, latent_features
-from posfn._heads.folds import FOLDS, Split, enough_splits, held_out, make_splits, tune_near
+from posfn._heads.folds import FOLDS, enough_splits, tune_near
 from posfn._heads.path import Tuned
 from posfn._heads.squares import Squares, rough_path
 from posfn._heads.task import Plan, Sample, Settings, ValueTask
@@ -23,7 +23,7 @@ _FEWEST_FEATURES, _ROWS_A_FEATURE = 12, 10
 
 def rows_for(plan: Plan, sample: Sample, seed: int) -> Rows:
     assert sample.columns is not None
-    rows = ordered_rows(sample.columns, sample.X, plan.targets, sample.weights, seed)
+    rows = ordered_rows(sample.columns, sample.X, plan.targets, sample.weights, sample.groups, seed)
     return rows.above_zero(sample.columns, plan.tail)
 
 
@@ -58,33 +58,21 @@ def latent_for(
     )
 
 
-def crossed(latent: Latent, splits: list[Split], n_jobs: int | None) -> FloatArray:
-    """Return each member's values, from a fit without the row, or without its part of a split."""
-    values = np.column_stack([each.left_out for each in latent.members])
-    if splits:
-        parts = held_out(lambda train, test: [latent.given(train)[test]], splits, n_jobs)
-        values[np.concatenate([test for _, test in splits])] = next(parts)
-    return values
-
-
 def squares_on_latent(task: ValueTask, plan: Plan, sample: Sample, settings: Settings) -> Squares:
     """Fit the latent model, find its features, and tune alpha unless it is given."""
     latent = latent_for(plan, sample, settings, rows_for(plan, sample, settings.seed))
-    rows, seed = latent.rows.positions, settings.seed
-    groups = [] if sample.groups is None else make_splits(sample, rows, None, FOLDS, seed)
-    values, count = crossed(latent, groups, settings.n_jobs), settings.n_components
+    rows, count = latent.rows.positions, settings.n_components
     if isinstance(count, str):
         count = min(plan.n_features, _FEWEST_FEATURES + len(rows) // _ROWS_A_FEATURE)
-        count = len(latent.members) if plan.is_mean else count
-    features, others = latent_features(
+        count = latent.own.shape[1] if plan.is_mean else count
+    features, own_others, others = latent_features(
         latent,
-        values,
         (count or len(rows)) if plan.interactions else 1,
         intercept=plan.intercept and plan.interactions,
         # It is fitted on every row, and would learn the errors of a held-out group.
-        follows_noise=not (plan.is_mean or groups or settings.cv),
+        follows_noise=not (plan.is_mean or sample.groups is not None or settings.cv),
     )
-    basis = features.at(np.hstack([values, others]))
+    basis = features.at(np.hstack([latent.held_out, others]))
     fitted = latent.rows.unit * (basis[:, 0] / LEADING) ** 2
 
     def path(alphas: list[float], train: IntArray, test: IntArray) -> Iterator[FloatArray]:
@@ -106,7 +94,7 @@ def squares_on_latent(task: ValueTask, plan: Plan, sample: Sample, settings: Set
 
     every, places = sample.rows, np.searchsorted(sample.rows, rows)
     own = np.empty((len(every), features.size))
-    own[places] = features.at(np.column_stack([*(each.values for each in latent.members), others]))
+    own[places] = features.at(np.hstack([latent.own, own_others]))
     if len(rest := np.setdiff1d(np.arange(len(every)), places)):
         own[rest] = features(sample.X[every[rest]])
     whole = own.copy()

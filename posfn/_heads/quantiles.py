@@ -59,6 +59,23 @@ class QuantileTask(Regression):
         return self.weights[rows] * pinball(residuals, self.levels).mean(axis=1)
 
 
+def floor_reaches(task: QuantileTask, rows: IntArray, held_out: FloatArray) -> FloatArray:
+    """Return for each level the value up to which the floor itself predicts held-out rows best.
+
+    A square only nears zero, so without this a target on the floor would be covered by chance.
+    """
+    targets, reaches = task.targets[rows, None], np.full(len(task.levels), -1.0)
+    gains = pinball(targets - held_out, task.levels) - pinball(targets, task.levels)
+    for level in range(len(reaches) * bool(targets.min() <= 0)):
+        order = np.argsort(values := held_out[:, level])
+        weights = task.weights[rows[order]]
+        totals = np.cumsum(weights * gains[order, level])
+        shares = np.cumsum(weights * (targets[order, 0] <= 0)) / np.cumsum(weights)
+        if len(kept := np.flatnonzero((totals >= 0) & (shares >= task.levels[level]))):
+            reaches[level] = np.append(values[order], np.inf)[kept[-1] + 1]
+    return reaches
+
+
 def plan_quantiles(exact: QuantileTask, sample: Sample) -> tuple[Fenced, Plan]:
     """Return the task behind its fence, and how it is tuned."""
     share = min(exact.levels[0], 1 - exact.levels[-1])  # an extreme level needs more of its tail

@@ -12,6 +12,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Columns
 from posfn._kernels.landmarks import Budget
 from posfn._latent.likelihood import LINKS
+from posfn._latent.rows import group_codes
 from posfn._latent.terms import TableKernel
 from posfn._solvers.problem import SoSProblem
 from posfn._solvers.spline_problem import Misfit
@@ -31,6 +32,10 @@ class Sample:
     def rows(self) -> IntArray:
         """The rows that count."""
         return np.flatnonzero(self.weights > 0)
+
+    def codes(self, rows: IntArray) -> IntArray | None:
+        """Return a number for each of these rows' groups, unless groups say nothing."""
+        return None if self.groups is None else group_codes(np.asarray(self.groups)[rows])
 
 
 class Task(ABC):

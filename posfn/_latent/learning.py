@@ -39,7 +39,7 @@ def learn_terms(
     aspects: list[Aspect],
     rows: Rows,
     likelihoods: tuple[Likelihood, ...],
-    extra: Design | None,
+    extra: Design,
     rng: np.random.Generator,
     *,
     interactions: bool,
@@ -58,6 +58,7 @@ def learn_terms(
 
     variances = np.maximum(fit.design.variances, _REVIVED)
     is_kept = fit.posterior.strengths * variances / fit.design.variances > _FAINT
+    is_kept |= np.ptp(design.features, axis=0) == 0  # such as a label of the held-out rows alone
     if not interactions:  # a table of effects lists their errors
         is_kept[np.flatnonzero(is_plain(blocks))] = True
     blocks, fit = _keeping(
@@ -72,7 +73,7 @@ def learn_terms(
         additive = _scaled(blocks, fit.design.variances)
         return Terms(additive, (), (), None, fit.noise, likelihoods), None
 
-    inputs, sizes = _choose_inputs(aspects, blocks, fit)
+    inputs, sizes = _choose_inputs(aspects, blocks, fit, rows)
     W = evaluate(inputs.coordinates, rows.X[:ROWS])
     scales = priors.BROAD_SCALE * inputs.relevance
     candidates = [Candidate(W, inputs.groups, scales, priors.SOFTNESS, landmark_count(W.shape[1]))]
@@ -150,7 +151,7 @@ def _relevance(sizes: FloatArray) -> FloatArray:
 
 
 def _choose_inputs(
-    aspects: list[Aspect], blocks: tuple[Coordinate, ...], fit: Fit
+    aspects: list[Aspect], blocks: tuple[Coordinate, ...], fit: Fit, rows: Rows
 ) -> tuple[Inputs, FloatArray]:
     """Return each aspect's place, and for labels their main effect too: like ones then lie near.
 
@@ -166,7 +167,17 @@ def _choose_inputs(
     for index, (place, effect) in enumerate(zip(coordinates[:], effects, strict=True)):
         if place.table.shape[1] > (2 if isinstance(place, Levels) else 1) and sizes[index] > 0.01:
             table = sum(block.table @ weights[own, None] for block, own in effect)
+            if isinstance(place, Levels):
+                table = table * (_sources(place, rows) >= priors.LABEL_ROWS)[:, None]
             coordinates.append(replace(place, table=table / sizes[index]))
             relevance[index] *= 0.7
             relevance.append(relevance[index])
     return Inputs(tuple(coordinates), np.array(relevance)), sizes
+
+
+def _sources(levels: Levels, rows: Rows) -> IntArray:
+    """Return how many rows, or groups, each label has."""
+    codes = levels.positions(rows.X[:, levels.column])
+    if rows.groups is not None:
+        codes = np.unique([codes, rows.groups], axis=1)[0]
+    return np.bincount(codes, minlength=len(levels.table))

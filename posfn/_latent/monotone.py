@@ -12,12 +12,13 @@ from posfn._columns.aspects import find_aspects
 from posfn._columns.columns import Columns
 from posfn._columns.coordinates import evaluate
 from posfn._columns.warp import fit_warp
+from posfn._latent.draws import Draw
 from posfn._latent.growth import Growth
 from posfn._latent.likelihood import Link
 from posfn._latent.posterior import Design
 from posfn._latent.rows import Rows
 from posfn._latent.steps import Products, Warped
-from posfn._latent.terms import owners_of
+from posfn._latent.terms import Basis, owners_of
 from posfn._latent.variance import FitVariance
 from posfn._stored import Part
 
@@ -62,7 +63,6 @@ class Monotone:
         trend = find_aspects(columns, alone, rows.y)[:1]
         blocks = tuple(block for aspect in trend for block in aspect.blocks)
         self.curved = Design.of(evaluate(blocks, alone), owners_of(blocks), 0.1)
-        self.design = self.curved.beside(self.growth.design)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,3 +101,46 @@ class Index(Part):
 
     def variance(self, X: FloatArray) -> FloatArray:
         return self._root(X)[1] ** 2 * self.fit_variance(self._features(X), self.frozen(X))
+
+
+@dataclass(frozen=True, eq=False)
+class Indices(Part):
+    """The average of the draws' indices. Their spread is part of its variance."""
+
+    each: tuple[Index, ...]
+
+    def __call__(self, X: FloatArray) -> FloatArray:
+        return np.mean([index(X) for index in self.each], axis=0)
+
+    def gradient(self, X: FloatArray) -> FloatArray:
+        return np.mean([index.gradient(X) for index in self.each], axis=0)
+
+    def loadings(self, X: FloatArray) -> FloatArray:
+        values = np.column_stack([index(X) for index in self.each])
+        parts = [values - values.mean(axis=1)[:, None], *(index.loadings(X) for index in self.each)]
+        return np.hstack(parts) / np.sqrt(len(self.each))
+
+    def variance(self, X: FloatArray) -> FloatArray:
+        within = np.mean([index.variance(X) for index in self.each], axis=0)
+        return within + np.var([index(X) for index in self.each], axis=0)
+
+
+def indices_of(draws: list[Draw], rows: Rows, frozen: Frozen, *, interactions: bool) -> Indices:
+    """Return the index as a function, without the effect of the curved column."""
+    indices = []
+    for draw in draws:
+        (member,), is_table = draw.members, isinstance(draw.basis, Basis)
+        assert draw.products is not None
+        indices.append(
+            Index(
+                frozen,
+                draw.functions() if is_table else draw.basis,
+                np.ones(1) if is_table else member.weights[: draw.hidden.start],
+                draw.products,
+                member.weights[draw.hidden.stop :],
+                draw.basis,
+                draw.variance(rows, interactions=interactions),
+                member.likelihood.link,
+            )
+        )
+    return Indices(tuple(indices))

@@ -5,7 +5,7 @@ taken as independent between neighbourhoods, and only `refined` joins them. A ro
 zero is held out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -51,7 +51,7 @@ class Design:
 
     def beside(self, other: Self | None) -> Self:
         """Append features with owners of their own."""
-        if other is None:
+        if other is None or not len(other.owners):
             return self
         return type(self)(
             np.hstack([self.features, other.features], dtype=self.features.dtype),
@@ -65,6 +65,9 @@ class Design:
         """Return some features, with no signs."""
         features = self.features[rows][:, columns]
         return type(self)(features, self.variances[columns], self.owners[columns], 0, self.most)
+
+    def on(self, rows: Any) -> Self:
+        return replace(self, features=self.features[rows])
 
     def __matmul__(self, weights: FloatArray) -> FloatArray:
         return (self.features @ weights.astype(self.features.dtype)).astype(float)
@@ -159,6 +162,7 @@ class Posterior:
         owners, weights = self.design.owners, self.weights
         least = _RESOLUTION[self.design.features.dtype.type]
         freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self._priors)
+        self.freedom = float(freedom.sum())  #: the weights that the rows decide
         variances = np.bincount(owners, weights**2) / np.maximum(freedom, 1e-9)
         self.variances = np.where(
             owners,
@@ -166,7 +170,7 @@ class Posterior:
             self.variances,
         )
         misfit = gram[-1, -1] - weights @ (2 * gram[:-1, -1] - gram[:-1, :-1] @ weights)
-        self.noise = max(misfit / max(count - freedom.sum(), 1.0), least_noise, least)
+        self.noise = max(misfit / max(count - self.freedom, 1.0), least_noise, least)
 
     def _whiten(self, x: NDArray[Any], back: bool = False) -> NDArray[Any]:
         if self.near is None:
@@ -265,7 +269,7 @@ class Posterior:
         return self.values - self.doubts(leverages) * self.scales * self.residuals
 
     def errors(
-        self, least_noise: float = 0.0, *, is_known: bool = False
+        self, groups: IntArray | None, least_noise: float = 0.0, *, is_known: bool = False
     ) -> tuple[FloatArray, FloatArray]:
         """Return a factor of the weights' covariance, and the noise that each row shows.
 
@@ -279,9 +283,26 @@ class Posterior:
         pooled = 1.0 if is_known else np.minimum(_POOLED + 2 * self.leverages, 1.0)
         ratios = pooled + (1 - pooled) * squares / kept / noise
         influence, dtype = self.influence, self.influence.dtype
-        middle = (influence.T * (ratios - 1).astype(dtype)) @ influence + np.eye(len(self.factor))
+        if groups is None:
+            excess = (influence.T * (ratios - 1).astype(dtype)) @ influence
+        else:
+            excess = _excess_by_group(influence, self.residuals / np.sqrt(noise), groups)
+        middle = excess + np.eye(len(self.factor))
         factor = self.factor.astype(dtype) @ cholesky(middle).astype(dtype)
         return np.sqrt(noise) * factor, noise * ratios
+
+
+def _excess_by_group(influence: Any, residuals: FloatArray, groups: IntArray) -> FloatArray:
+    """Return the covariance of the groups' pulls, less what independent rows would give.
+
+    Each group's residuals are first stretched by what its own fit took (Bell and McCaffrey).
+    """
+    order, pulls = np.argsort(groups, kind="stable"), []
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        left, sizes, right = np.linalg.svd(influence[rows], full_matrices=False)
+        stretch = sizes / np.sqrt(1 - np.minimum(sizes**2, _MOST_LEVERAGE))
+        pulls.append(stretch * (residuals[rows] @ left) @ right)
+    return (1 - _POOLED) * (np.transpose(pulls) @ pulls - influence.T @ influence)
 
 
 def gram_with(features: NDArray[Any], target: FloatArray) -> FloatArray:

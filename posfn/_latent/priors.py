@@ -36,6 +36,13 @@ LOCAL_GAIN = (4.0, 1.5)
 # their deviance.
 FORESEEN = 0.2
 
+# The rows that the settings need before one fit's left-out errors are honest: for those that the
+# columns share, and for each column's own.
+SHARED_ROWS, COLUMN_ROWS = 60, 20
+
+# A label's own effect places it in the joint kernels, once no one row or group decides that effect.
+LABEL_ROWS = 10
+
 # The level's deviation, which is so large that the level is free.
 LEVEL = 10.0
 

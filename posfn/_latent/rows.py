@@ -26,14 +26,15 @@ class Rows:
     y: FloatArray  #: the targets over `unit`
     weights: FloatArray  #: with a mean of 1
     unit: float = 1.0
+    groups: IntArray | None = None  #: codes, in the order in which they first occur
+    is_censored: Any = None  #: the target is only known to lie beyond y
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, own: Any) -> Self:
-        return type(self)(
-            self.positions[own], self.X[own], self.y[own], self.weights[own], self.unit
-        )
+        arrays = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return replace(self, **{name: a[own] for name, a in arrays.items() if np.ndim(a)})
 
     @cached_property
     def shares(self) -> FloatArray:
@@ -57,7 +58,7 @@ def capped(weights: FloatArray) -> FloatArray:
 
 
 def ordered_rows(
-    columns: Columns, X: FloatArray, y: FloatArray, weights: FloatArray, seed: int
+    columns: Columns, X: FloatArray, y: FloatArray, weights: FloatArray, groups: Any, seed: int
 ) -> Rows:
     """Return the rows that weigh enough."""
     # Very light rows say little of the fit, yet would count in full towards the noise.
@@ -73,7 +74,19 @@ def ordered_rows(
             keys.append(x)
     rows = rows[np.lexsort(keys[::-1])][np.random.default_rng(seed).permutation(len(rows))]
     weights = capped(weights[rows])
-    return Rows(rows, X[rows], y[rows], weights / weights.mean())
+    codes = None if groups is None else group_codes(np.asarray(groups)[rows])
+    return Rows(rows, X[rows], y[rows], weights / weights.mean(), groups=codes)
+
+
+def group_codes(groups: Any) -> IntArray | None:
+    """Number the groups as they first occur, or return None if they say nothing."""
+    try:
+        _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            f"groups must hold labels of one kind, with none missing: {error}"
+        ) from error
+    return np.argsort(np.argsort(firsts))[codes] if 1 < len(firsts) < len(codes) else None
 
 
 def _tamed(columns: Columns, X: FloatArray, values: FloatArray, tail: float) -> FloatArray:

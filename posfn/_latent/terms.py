@@ -1,6 +1,6 @@
 """The terms that `kernel="auto"` learns for a table, and the functions that they span."""
 
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -52,33 +52,47 @@ class TableKernel(Part, Kernel):
     estimator takes. With no `columns` it takes their encoding.
     """
 
-    def __init__(self, terms: Terms, columns: Columns | None = None) -> None:
+    def __init__(
+        self, terms: Terms, columns: Columns | None = None, others: tuple[Terms, ...] = ()
+    ) -> None:
         self.terms = terms
         self.columns = columns
+        self.others = others
+
+    @property
+    def draws(self) -> tuple[Terms, ...]:
+        """The terms of each draw of the latent model. The kernel is their average."""
+        return self.terms, *self.others
 
     def _encoded(self, X: Any) -> FloatArray:
         return np.asarray(X, dtype=float) if self.columns is None else self.columns.encode(X)
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         left = self._encoded(X)
-        right, terms = left if Y is None else self._encoded(Y), self.terms
-        gram = evaluate(terms.additive, left) @ evaluate(terms.additive, right).T
-        inputs = evaluate(terms.inputs, left), evaluate(terms.inputs, right)
-        for joint in terms.every_joint:
-            gram += joint(*map(joint.scaled, inputs))
+        right = left if Y is None else self._encoded(Y)
+        gram = np.zeros((len(left), len(right)))
+        for terms in self.draws:
+            gram += evaluate(terms.additive, left) @ evaluate(terms.additive, right).T
+            inputs = evaluate(terms.inputs, left), evaluate(terms.inputs, right)
+            for joint in terms.every_joint:
+                gram += joint(*map(joint.scaled, inputs))
+        gram /= len(self.draws)
         return (gram, np.empty((*gram.shape, 0))) if eval_gradient else gram
 
     def diag(self, X: Any) -> FloatArray:
-        additive = evaluate(self.terms.additive, self._encoded(X))
-        return np.sum(additive**2, axis=1) + sum(each.variance for each in self.terms.every_joint)
+        additive = evaluate(sum((terms.additive for terms in self.draws), ()), self._encoded(X))
+        joint = sum(each.variance for terms in self.draws for each in terms.every_joint)
+        return (np.sum(additive**2, axis=1) + joint) / len(self.draws)
 
     def gradient(self, X: Any, Z: Any) -> FloatArray:
         """Return the gradient of k(x, z) in x, of shape (len(X), len(Z), n_features)."""
-        terms, Z = self.terms, self._encoded(Z)
-        inputs, eye = evaluate(terms.inputs, Z), np.eye(len(Z))
-        parts = tuple(Expansion(joint, joint.scaled(inputs), eye) for joint in terms.every_joint)
-        sections = Functions(terms, Z, evaluate(terms.additive, Z).T, parts, np.zeros(len(Z)))
-        return sections.derivatives(self._encoded(X)).transpose(0, 2, 1)
+        X, Z = self._encoded(X), self._encoded(Z)
+        total, eye = np.zeros((*X.shape, len(Z))), np.eye(len(Z))
+        for terms in self.draws:
+            inputs, additive = evaluate(terms.inputs, Z), evaluate(terms.additive, Z)
+            parts = tuple(Expansion(each, each.scaled(inputs), eye) for each in terms.every_joint)
+            total += Functions(terms, Z, additive.T, parts, np.zeros(len(Z))).derivatives(X)
+        return total.transpose(0, 2, 1) / len(self.draws)
 
     def is_stationary(self) -> bool:
         return False
@@ -86,7 +100,7 @@ class TableKernel(Part, Kernel):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TableKernel):
             return False
-        return self.columns == other.columns and _as_lists(self.terms) == _as_lists(other.terms)
+        return self.columns == other.columns and _as_lists(self.draws) == _as_lists(other.draws)
 
     def __repr__(self) -> str:
         used = {coordinate.column for coordinate in (*self.terms.additive, *self.terms.inputs)}
@@ -95,7 +109,11 @@ class TableKernel(Part, Kernel):
 
 def on_codes(kernel: Kernel) -> Kernel:
     """Return the same kernel, for rows that are encoded already."""
-    return TableKernel(kernel.terms) if isinstance(kernel, TableKernel) else kernel
+    return (
+        TableKernel(kernel.terms, None, kernel.others)
+        if isinstance(kernel, TableKernel)
+        else kernel
+    )
 
 
 def _as_lists(part: Any) -> Any:
@@ -136,12 +154,6 @@ class Functions(Part):
                 scaled = joint.scaled(inputs)
                 values[rows, :count] += joint(scaled, part.centres, times=part.coefficients)
         return values
-
-    def times(self, factor: float) -> "Functions":
-        parts = tuple(replace(e, coefficients=factor * e.coefficients) for e in self.expansions)
-        return Functions(
-            self.terms, self.landmarks, factor * self.additive, parts, factor * self.offsets
-        )
 
     def derivatives(self, X: FloatArray) -> FloatArray:
         """Return the derivatives, of shape (rows, columns, functions)."""

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import cvxpy as cp
 import numpy as np
+from scipy.special import exprel
 
 from posfn._base.typing import FloatArray
 
@@ -52,6 +53,10 @@ class Loss(ABC):
     def dual_start(self) -> FloatArray:
         """Return a point inside the conjugate's domain."""
         return np.zeros_like(self.targets)
+
+    def dual_at(self, z: FloatArray, u: FloatArray) -> FloatArray:
+        """Return u, or minus the slope at z if a step in u could leave the conjugate's domain."""
+        return u
 
     def dual_box(self) -> tuple[FloatArray, FloatArray] | None:
         """Return the bounds on u, if the loss's slope is bounded."""
@@ -306,3 +311,43 @@ class LogLoss(Loss):
 
     def normalized(self) -> Self:
         return replace(super().normalized(), typical=1.0)
+
+
+class SpellLoss(Loss):
+    """l(d, z) = -log((1 - exp(-d z)) / d): an event came within a span d, at the mean rate z.
+
+    The targets are the spans. At d = 0 it is -log z, for an event at a known time.
+    """
+
+    degree = 0
+
+    def terms(self, z: FloatArray) -> FloatArray:
+        return -np.log(z * exprel(-self.targets * z))
+
+    def expression(self, z: cp.Expression) -> cp.Expression:
+        is_exact = self.targets < 1e-4  # a conic solver cannot resolve a shorter span
+        spans, total = self.targets[~is_exact], cp.Constant(0.0)
+        if is_exact.any():
+            total -= self.weights[is_exact] @ cp.log(z[is_exact])
+        if len(spans):
+            chances = 1 - cp.exp(-cp.multiply(spans, z[~is_exact]))
+            total -= self.weights[~is_exact] @ (cp.log(chances) - np.log(spans))
+        return total
+
+    def _rates(self, u: FloatArray) -> FloatArray:
+        return self.weights / u / exprel(np.log1p(self.targets * self.weights / u))
+
+    def conjugate(self, u: FloatArray) -> float:
+        return float(-u @ self._rates(u) - self.weights @ np.log(u / self.weights + self.targets))
+
+    def conjugate_derivatives(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return -self._rates(u), 1 / (u * (u / self.weights + self.targets))
+
+    def dual_at(self, z: FloatArray, u: FloatArray) -> FloatArray:
+        return self.weights / (z * exprel(np.minimum(self.targets * z, 100)))
+
+    def gap_scale(self, objective: float, z: FloatArray | None = None) -> float:
+        return max(float(self.weights.sum()), 1.0)
+
+    def unit(self) -> float:
+        return 1.0

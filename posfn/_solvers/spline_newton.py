@@ -42,7 +42,7 @@ class SplinePoint:
             u = (loss.weights + size / len(z)) / (z - loss.targets)
             faces = Orthant(size / len(slacks[0]) / slacks[0], slacks[0])
             return cls(problem, w, u, [faces, Orthant(u, z - loss.targets, loss.weights)])
-        u = np.zeros_like(z)
+        u = loss.dual_at(z, np.zeros_like(z))
         if (box := loss.dual_box()) is not None:
             u = (box[0] + box[1]) / 2
             slacks.append(np.r_[u - box[0], box[1] - u])
@@ -108,4 +108,6 @@ class SplinePoint:
         pairs = [
             pair.moved(move, length) for pair, move in zip(self.pairs, step.moves, strict=True)
         ]
+        misfit = self.problem.misfit
+        u = misfit.loss.dual_at(misfit.values(self.problem.region.points(w)), u)
         return type(self)(self.problem, w, u, pairs)

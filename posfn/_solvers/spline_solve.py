@@ -10,7 +10,6 @@ from posfn._base.typing import FloatArray
 from posfn._solvers.backend import solve_cvxpy
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.interior.method import MAX_ITER, iterates
-from posfn._solvers.losses import LogLoss
 from posfn._solvers.programs import solve_program
 from posfn._solvers.progress import Stall
 from posfn._solvers.spline_newton import SplinePoint
@@ -52,7 +51,7 @@ def _narrow_gap(
     region, loss, stall = problem.region, problem.misfit.loss, Stall()
     best = region.repaired(np.zeros_like(region.inside))
     # An objective of zero leaves no scale for a gap, so the constant must meet it exactly.
-    upper, lower = problem.objective(best), -np.inf if isinstance(loss, LogLoss) else 0.0
+    upper, lower = problem.objective(best), 0.0 if loss.degree else -np.inf
     with tuned_threads(max(problem.misfit.design.size // 4, region.root.size)):
         for n_iter, point in enumerate(iterates(SplinePoint.start(problem), is_solvable=True)):
             w = region.repaired(point.w)

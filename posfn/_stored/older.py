@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from posfn._base.importance import importances
 from posfn._stored.format import KINDS, UNNUMBERED, UPGRADES, State
+from posfn._stored.older_intervals import MovedLevels, Scatter
 
 # The modules that those pickles name, and that are gone.
 _MODULES = {
@@ -24,6 +26,7 @@ _MODULES = {
     "_variance": "estimator model",
 }
 _RENAMED = {
+    "Intervals": "ScaledResiduals",
     "TableFeatures": "LatentFeatures",
     "TableTerms": "Terms",
     "Terms": "Products",
@@ -62,6 +65,7 @@ def _fills(kind: str, /, **added: Any) -> None:
 
 _fills("posfn.Certificate", kind="stopping_rule")
 _fills("posfn.Joint", first=0)
+_fills("posfn.TableKernel", others=())
 _fills("posfn.SoSFunction", _columns=None, _order=None)
 
 
@@ -82,7 +86,8 @@ def _features(state: State) -> State:
     """Format 2 had one member, whose function was the root itself."""
     names = "landmarks", "additive", "expansions", "offsets"
     functions = _new("Functions", state.pop("kernel").terms, *map(state.pop, names))
-    return state | {"functions": functions, "links": (_new("Link"),), "mixing": np.ones((1, 1))}
+    members = _new("Members", (functions,), ((_new("Link"),),))
+    return state | {"members": members, "mixing": np.ones((1, 1))}
 
 
 @_upgrades("RootVariance")
@@ -115,17 +120,29 @@ def _regressor(state: State) -> State:
     )
     ceiling = state.pop("_upper_bound", np.inf)
     state["_outline"] = _new("Outline", shares, outline["shapes"], outline["span"], ceiling)
+    state["_doubt"] = _new("Doubt", state.pop("_variance", None), None)
     if "functions_" in state:  # format 1's residuals are in the units of y
-        level = _new("Scatter", np.zeros(1), np.zeros(1), _new("Effects", ()), 0.0)
-        return {"_target_name": None, "_scatter": level} | state
+        level = Scatter(np.zeros(1), np.zeros(1), _new("Effects", ()), 0.0)
+        old = MovedLevels(
+            state["_features"],
+            state["_factors"],
+            state["quantiles_"],
+            state.pop("_scatter", level),
+            *map(state.pop, ("_residuals", "_residual_weights", "_near_floor")),
+            ceiling - functions[0].offset,
+        )
+        state["_intervals"] = _new("Intervals", old, len(old.residuals))
+        return {"_target_name": None, "_reaches": -1.0} | state
+    if (kept := state.get("_intervals")) is not None:
+        kept = replace(kept, bounds=tuple(end - functions[0].offset for end in kept.bounds))
+    state["_intervals"] = kept and _new("Intervals", kept, kept.n_rows)
     name = state["loss"] if isinstance(state["loss"], str) else "custom"
-    return {
-        "_target_name": None,
-        "_variance": None,
-        "_intervals": None,
-        "_tariff": None,
-        "_loss_name": name,
-    } | state
+    return {"_target_name": None, "_tariff": None, "_loss_name": name} | state
+
+
+UPGRADES[UNNUMBERED, "posfn.SoSMeanVariance"] = lambda state: (
+    state | {"_doubt": _new("Doubt", None, None)}
+)
 
 
 @_upgrades("SoSDensity")

@@ -8,7 +8,7 @@ from posfn._base.plotting import axes_or_new
 from posfn._base.validation import check_vector
 from posfn._estimators.quantiles import SoSQuantileRegressor
 from posfn._estimators.regressor import SoSRegressor
-from posfn._heads.intervals import check_coverage
+from posfn._heads.uncertainty import check_coverage
 from posfn.plot._common import DOTS, LINE_POINTS
 from posfn.plot._profile import Profile
 
@@ -72,8 +72,7 @@ def plot_band(
     sweep, ends = profile.sweep(position, LINE_POINTS), None
     if coverage is not None:
         check_coverage(coverage)
-        grid = profile.grid(sweep)
-        ends = model._interval_at(grid, profile.predict(grid), coverage)
+        ends = model._interval_at(profile.grid(sweep), coverage)
 
     ax = axes_or_new(ax)
     profile.draw(ax, sweep, profile.bands(profile.grid(sweep), coverage or 0.9), color)

@@ -10,7 +10,7 @@ from posfn._base.importance import importances
 from posfn._base.plotting import new_panels
 from posfn._estimators.quantiles import SoSQuantileRegressor
 from posfn._estimators.regressor import SoSRegressor
-from posfn._heads.intervals import check_coverage
+from posfn._heads.uncertainty import check_coverage
 from posfn.plot._profile import Profile, Sweep
 
 _MOST_PANELS, _PANEL_POINTS, _IMAGE_POINTS, _RUG_ROWS = 12, 200, 60, 300

@@ -136,10 +136,7 @@ class Profile:
         """Return the bands' ends from the outside in, and a middle line if any, by their labels."""
         values = self.predict(grid)
         if not self.has_levels:
-            reach = ndtri((1 + coverage) / 2) * self.model._std_at(grid, values)
-            ends = np.clip(
-                [values - reach, values + reach], self._function.offset, self.model._outline.ceiling
-            )
+            ends = self.model._band_at(grid, values, coverage).T
             return {f"{100 * coverage:g}% band of the fit": ends}, {"fit": values}
         names = [f"{100 * level:g}%" for level in self.model.quantiles_]
         count, has_middle = divmod(len(names), 2)
@@ -162,7 +159,7 @@ class Profile:
     def effect_bands(self, sweep: Sweep, coverage: float) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return the same for the numbers of the model's `effects`."""
         model: Any = self.model
-        tariff, loadings = model._tariff, model._variance.loadings
+        tariff, loadings = model._tariff, model._doubt.of_fit.loadings
         effects, errors = tariff.along(self._function, loadings, sweep.position, sweep.codes)
         reach = np.outer([-1, 1], ndtri((1 + coverage) / 2) * errors)
         ends = effects * np.exp(reach / effects) if tariff.link == "log" else effects + reach

@@ -12,22 +12,23 @@ from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base import limits
 from posfn._base.typing import FloatArray, IntArray
-from posfn._heads.folds import FOLDS, even_rows, held_out, make_splits
+from posfn._heads.distribution.base import SCATTER_ROWS, fit_base
+from posfn._heads.distribution.outcomes import Outcomes, Support
+from posfn._heads.folds import even_rows
 from posfn._heads.on_landmarks import kernel_of, length_scales
 from posfn._heads.on_latent import latent_for, rows_for
 from posfn._heads.path import Tuned
-from posfn._heads.scatter import SCATTER_ROWS, fit_scatter
 from posfn._heads.shapes.axis import Axis, Square, fit_axis
 from posfn._heads.shapes.features import PlainColumn, ShapeFeatures, Source
-from posfn._heads.shapes.index import IndexFit
 from posfn._heads.shapes.region import prior_root, shape_region, smooth_covariance
 from posfn._heads.shapes.spec import Shapes
 from posfn._heads.shapes.spline import Spline
 from posfn._heads.shapes.tuning import tune_spline
 from posfn._heads.task import Plan, Sample, Settings, ValueTask
 from posfn._kernels.basis import check_feature_size
-from posfn._latent.model import EXACT_ROWS
-from posfn._latent.monotone import Index, Monotone
+from posfn._latent.draws import EXACT_ROWS
+from posfn._latent.model import Latent
+from posfn._latent.monotone import Indices, Monotone, indices_of
 from posfn._latent.rows import capped
 from posfn._latent.terms import TableKernel, Terms
 
@@ -64,52 +65,50 @@ def build_spline(
         scales = length_scales(plan, sample, settings.seed)
         settings = replace(settings, kernel=kernel_of(settings.kernel, scales))
     rows, X, (column, has_index) = sample.rows, sample.X[sample.rows], _own_column(sample, shapes)
-    kernel, fit, parts = _kernel_without_index(sample, settings), None, []
+    kernel, latent, parts = _kernel_without_index(sample, settings), None, []
     if has_index and column and not plan.interactions:
         raise ValueError(
             "interactions=False cannot be combined with curvature_cst beside other columns. Drop "
             "one of them."
         )
     if has_index:
-        fit = _fit_index(plan, sample, settings, shapes)
-        kernel, index = fit.latent.kernel, fit.function()
+        latent, index = _fit_index(plan, sample, settings, shapes)
+        kernel = latent.kernel
         count = _PAIRED_INDEX_PIECES if column else _INDEX_PIECES
-        parts = [_index_part(fit, index, sample, settings, count)]
+        parts = [_index_part(latent, index, sample, count)]
         if levels is None:
-            parts = [_with_square(parts[0], (shapes.ceiling or np.inf) / fit.latent.rows.unit)]
+            parts = [_with_square(parts[0], (shapes.ceiling or np.inf) / latent.rows.unit)]
         if not plan.interactions and shapes.ceiling is None:
             parts = [
                 replace(
                     parts[0], axis=Square(0.0, 1.0, np.zeros(0), 1.0), covariance=np.ones((1, 1))
                 )
             ]
-        parts += [] if levels is None else _scatter_parts(fit, index, sample)
+        parts += [] if levels is None else _scatter_parts(latent, index, sample)
     if column is not None:
         count = _PAIRED_COLUMN_PIECES if has_index else _lone_column_pieces(len(rows), levels)
         parts.insert(0, _column_part(column, X, count, shapes, kernel))
 
     axes, covariances = tuple(p.axis for p in parts), [p.covariance for p in parts]
-    landmarks = fit.latent.landmarks if fit else X[:0]
+    landmarks = latent.landmarks if latent else X[:0]
     features = ShapeFeatures(kernel, landmarks, axes, tuple(p.source for p in parts))
     centre, spread = _centre_and_spread(plan.targets[rows], sample.weights[rows])
     region = shape_region(axes, prior_root(covariances, levels), centre, spread, shapes.ceiling)
     own = np.array([p.values for p in parts])
     coordinates = np.array([p.values if p.held_out is None else p.held_out for p in parts])
     tuned = Tuned(kernel, settings.alpha or 0.0)
-    spline = Spline(
-        features, rows, coordinates, own, region, tuned, settings, fit.latent if fit else None
-    )
+    spline = Spline(features, rows, coordinates, own, region, tuned, settings, latent)
     if settings.alpha is not None and not plan.needs_held_out:
         return spline
-    if fit is None:
+    if latent is None:
         some = even_rows(X, task.targets[rows], SCATTER_ROWS)
     else:
-        some = np.searchsorted(rows, fit.latent.rows.positions[:SCATTER_ROWS])
+        some = np.searchsorted(rows, latent.rows.positions[:SCATTER_ROWS])
 
     def unseen(train: IntArray, test: IntArray) -> FloatArray:
         places = coordinates[:, some[test]]
-        if fit is not None and settings.cv is not None:
-            places[int(column is not None)] = fit.values(train)[test]
+        if latent is not None and settings.cv is not None:
+            places[int(column is not None)] = latent.given(train)[test, 0]
         return places
 
     return replace(
@@ -144,11 +143,14 @@ def _own_column(sample: Sample, shapes: Shapes) -> tuple[PlainColumn | None, boo
     return PlainColumn(position, float(np.median(present)) if len(present) else 0.0), not is_alone
 
 
-def _fit_index(plan: Plan, sample: Sample, settings: Settings, shapes: Shapes) -> IndexFit:
+def _fit_index(
+    plan: Plan, sample: Sample, settings: Settings, shapes: Shapes
+) -> tuple[Latent, Indices]:
     assert sample.columns is not None
     rows = rows_for(plan, sample, settings.seed)[:EXACT_ROWS]
     monotone = Monotone(sample.columns, rows, shapes.trends, shapes.curved)
-    return IndexFit(latent_for(plan, sample, settings, rows, monotone, shapes.ceiling), monotone)
+    latent = latent_for(plan, sample, settings, rows, monotone, shapes.ceiling)
+    return latent, indices_of(latent.draws, rows, monotone.frozen, interactions=plan.interactions)
 
 
 def _kernel_without_index(sample: Sample, settings: Settings) -> Kernel:
@@ -177,19 +179,13 @@ def _column_part(
     return _Part(column, values, axis, kernel(points, points))
 
 
-def _index_part(
-    fit: IndexFit, index: Index, sample: Sample, settings: Settings, n_pieces: int
-) -> _Part:
+def _index_part(latent: Latent, index: Indices, sample: Sample, n_pieces: int) -> _Part:
     """Return a rising axis of the index."""
-    rows, values = fit.latent.rows.positions, np.zeros(len(sample.X))
+    rows, values = latent.rows.positions, np.zeros(len(sample.X))
     if len(others := np.setdiff1d(sample.rows, rows)):
         values[others] = index(sample.X[others])
     unseen = values.copy()
-    values[rows], unseen[rows] = fit.values(), fit.values(left_out=True)
-    if sample.groups is not None:
-        splits = make_splits(sample, rows, None, FOLDS, settings.seed)
-        parts = held_out(lambda a, b: [fit.values(a)[b]], splits, settings.n_jobs)
-        unseen[rows[np.concatenate([test for _, test in splits])]] = next(parts)
+    values[rows], unseen[rows] = latent.own[:, 0], latent.held_out[:, 0]
     axis = fit_axis(np.append(values[sample.rows], unseen[sample.rows]), n_pieces, trend=1)
     covariance = smooth_covariance(axis, is_column=False)
     return _Part(index, values[sample.rows], axis, covariance, unseen[sample.rows])
@@ -205,13 +201,13 @@ def _with_square(part: _Part, top: float) -> _Part:
     return replace(part, covariance=part.covariance + _SQUARE * np.outer(square, square))
 
 
-def _scatter_parts(fit: IndexFit, index: Index, sample: Sample) -> list[_Part]:
+def _scatter_parts(latent: Latent, index: Indices, sample: Sample) -> list[_Part]:
     """Return an axis for what the free columns say of the scatter, or none if they say little."""
     assert sample.columns is not None
-    some, rows = slice(SCATTER_ROWS), fit.latent.rows[:SCATTER_ROWS]
-    residuals = np.sqrt(np.maximum(rows.y, 0)) - fit.values(left_out=True)[some]
-    fitted, residuals = fit.values()[some], residuals - np.median(residuals)
-    effects = fit_scatter(sample.columns, index.frozen(rows.X), fitted, residuals).effects
+    rows, roots = latent.rows[:SCATTER_ROWS], latent.held_out[:SCATTER_ROWS, 0]
+    seen = Outcomes.of(Support.of(rows.y), rows.y, np.ones(len(rows)), rows.groups)
+    base, _ = fit_base(sample.columns, index.each[0].frozen(rows.X), roots**2, 0 * roots, seen)
+    effects = base.widths
     values = effects(sample.X[sample.rows])
     if not values.std() > _LEAST_SCATTER:
         return []
