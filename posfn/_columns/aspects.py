@@ -45,6 +45,7 @@ def find_aspects(
     """Return the aspects that vary on X. `y` only orders labels, so that their names do not."""
     n_numeric = sum(column.kind != "labels" for column in columns.each)
     n_knots = min(_ALL_KNOTS // max(n_numeric, 1), most_knots)
+    n_knots = min(n_knots, max((2 * len(X) + 100) // max(n_numeric, 1), _SMOOTH_FEATURES))
     aspects = []
     for position, column in enumerate(columns.each):
         x = X[:, position]

@@ -96,7 +96,8 @@ class Draw:
         if (local := self.local) is not None:
             assumed = 1 / fit.posterior.scales**2
             neighbours = Neighbours(self.terms.inputs, local.joint, local.centres, assumed, noise)
-        return FitVariance(np.delete(factor, self.hidden, axis=0).astype(np.float32), neighbours)
+        missed = priors.GAIN * float(noise.mean() / np.sum(posterior.scales**2))
+        return FitVariance(np.delete(factor, self.hidden, axis=0).astype(np.float32), neighbours, missed)
 
     def _unshrunk(self, fit: Fit, interactions: bool) -> Posterior:
         """Return the posterior with its lines and labels all but free.

@@ -18,6 +18,7 @@ from posfn._latent.steps import DEPTH, Products, Steps, Warped, place_steps
 
 # These were chosen on seven real tables; the error is flat around each.
 _COARSE, _FINE, _ALL_FINE = (1, 3), 10, 280  # steps of a shaped column, and of all of them
+_SHARP, _ALL_SHARP = 50, 100  # likewise of narrow steps, for a jump
 _FREE, _ALL_FREE = 8, 400  # likewise of the free columns
 _FREE_OUTPUTS = 8  # of a free column's coordinate, such as its labels' code, that get steps
 _ROUNDS, _FRESH, _LEAST_SCORE = 6, 80, 2.25  # products that a round adds, and their z-score
@@ -101,16 +102,17 @@ def _find_steps(
     free = [replace(each, table=each.table[:, :_FREE_OUTPUTS]) for each in free if shaped]
     values = evaluate(coordinates := (*shaped, *free), X).T
     fine = int(np.clip(_ALL_FINE // max(len(shaped), 1), 4, _FINE))
+    sharp = min(_ALL_SHARP // max(len(shaped), 1), _SHARP, len(X) // 4)
     many = int(np.clip(_ALL_FREE // max(len(values), 1), 2, _FREE))
     is_curve = [len(each.table.T) <= 2 for each in coordinates for _ in each.table.T]
     parts, outputs, groups = [np.empty((2, 0))], [], []
     for output, w in enumerate(values):
         is_shaped, is_binary = output < len(shaped), len(np.unique(w)) <= 2
-        counts = (*_COARSE, fine) if is_shaped else (1, many) if is_curve[output] else (1,)
+        counts = (*_COARSE, fine, sharp)[: 3 + (sharp > 2 * fine)] if is_shaped else (1, many) if is_curve[output] else (1,)
         for count in counts[: 1 if is_binary else None]:
             parts.append(part := place_steps(w, count))
             outputs += [output] * part.shape[1]
-            groups += [2 * output + (count > _COARSE[-1])] * (part.shape[1] * is_shaped)
+            groups += [3 * output + (count > _COARSE[-1]) + (count > fine)] * (part.shape[1] * is_shaped)
     centres, widths = np.hstack(parts)
     steps = Steps(coordinates, np.array(outputs, np.intp), centres, widths, len(groups))
     return steps, np.array(groups, np.intp)

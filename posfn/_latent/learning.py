@@ -49,7 +49,9 @@ def learn_terms(
     The features `extra` are fitted beside them.
     """
     blocks = tuple(block for aspect in aspects for block in (*aspect.blocks, *aspect.lines))
-    design = Design.of(evaluate(blocks, rows.X), owners_of(blocks), 0.1)
+    design = Design.of(evaluate(blocks, rows.X), owners_of(blocks), 1 / max(len(blocks), 10))
+    # The more blocks compete for each row, the more evidence each must bring.
+    design = replace(design, thrift=min(len(blocks) / len(rows), 1.0))
     design = replace(design.beside(level_design(len(rows))).beside(extra), n_signed=0)
     fit = Fit.start(likelihoods[0], design, 0.3, rows).improved(rows, n_updates=3).measured(rows)
     # A term that one wild row decides fits that row well, so only the other rows can tell.

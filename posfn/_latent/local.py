@@ -21,6 +21,7 @@ from posfn._latent.terms import Terms
 _ROWS, _SIZE, _STARTS, _ROUNDS = 4_000, 64, 3, 3
 _STEPS = 5  # on one set of neighbourhoods
 _SCREENING_SIZE = 32
+_FEWEST_TELLING = 16  # if fewer residuals outweigh the rest, it would only put a spike on each
 _STRETCH, _MANY_VALUES, _MAX_STRETCHED = 60.0, 100, 12
 _FINE = 3.0  # a scale, in reciprocal deviations of its column
 _FIRST_SOFTNESS, _LEAST_NOISE_SHARE = 0.5, 0.007
@@ -137,6 +138,8 @@ def _learn(
     if len(W) < 2 * _SCREENING_SIZE or not leftover.residuals.std() > 0:
         return None
     residuals = leftover.residuals / leftover.residuals.std()
+    if np.sum(residuals**2) ** 2 < _FEWEST_TELLING * np.sum(residuals**4):
+        return None
     first, *others = (_screen(W, start, residuals, rng) for start in _starts(W, groups, broad))
     chosen = [first, *sorted(others, key=lambda screened: -screened[0])[: _STARTS - 1]]
     climbs = [_Climb(W, groups, leftover, scales) for _, scales in chosen]

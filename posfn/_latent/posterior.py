@@ -40,6 +40,7 @@ class Design:
     owners: IntArray  #: features of one owner share a variance, which owner 0 never changes
     n_signed: int = 0  #: the weights of so many last features may not be negative
     most: float = np.inf  #: that the evidence may make of a variance
+    thrift: float = 0.0  #: a variance v has the prior v^(-thrift / 2), which ends a weak block
 
     @classmethod
     def of(cls, features: FloatArray, owners: Any, variances: Any) -> Self:
@@ -59,12 +60,13 @@ class Design:
             np.append(self.owners, other.owners + (other.owners > 0) * self.owners.max(initial=0)),
             other.n_signed,
             self.most,
+            self.thrift,
         )
 
     def part(self, columns: Any, rows: Any = slice(None)) -> Self:
         """Return some features, with no signs."""
         features = self.features[rows][:, columns]
-        return type(self)(features, self.variances[columns], self.owners[columns], 0, self.most)
+        return type(self)(features, self.variances[columns], self.owners[columns], 0, self.most, self.thrift)
 
     def on(self, rows: Any) -> Self:
         return replace(self, features=self.features[rows])
@@ -163,7 +165,7 @@ class Posterior:
         least = _RESOLUTION[self.design.features.dtype.type]
         freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self._priors)
         self.freedom = float(freedom.sum())  #: the weights that the rows decide
-        variances = np.bincount(owners, weights**2) / np.maximum(freedom, 1e-9)
+        variances = np.bincount(owners, weights**2) / np.maximum(freedom + self.design.thrift, 1e-9)
         self.variances = np.where(
             owners,
             np.clip(variances, least / 100, min(1e-3 / least, self.design.most))[owners],
@@ -239,6 +241,12 @@ class Posterior:
             float(scores @ scores / noise + np.log(np.diag(root) ** 2 / self._priors[own]).sum())
             / 2
         )
+
+    @property
+    def log_prior(self) -> float:
+        """What the log evidence has beside the log-likelihood, at a noise of 1."""
+        shares = np.diag(self.factor) ** 2 / self._priors
+        return float(np.sum(np.log(shares) - self.weights**2 / self._priors)) / 2
 
     @cached_property
     def influence(self) -> NDArray[Any]:

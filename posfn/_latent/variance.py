@@ -45,10 +45,11 @@ class FitVariance(Part):
 
     factor: NDArray[Any]  #: if large, in single precision, which halves a stored model
     neighbours: Neighbours | None = None
+    missed: float = 0.0  #: the variance of terms too faint to have been found
 
     def __call__(self, basis: FloatArray, X: FloatArray) -> FloatArray:
         """Return the variance at the rows X, whose features are `basis`."""
-        variances = squared_norms(basis @ self.factor)
+        variances = squared_norms(basis @ self.factor) + self.missed
         if self.neighbours is None:
             return variances
         # Where the local kernel has rows, it makes up for the errors of the weights.

@@ -131,7 +131,7 @@ def fit_base(
     top, blank = 3 * max(np.abs(seen.y).max(), unit), Effects(())
 
     def on_scale(knee: float) -> _Search:
-        base = Base(Scale(knee * unit, top), height, usual, np.zeros(0), blank, blank)
+        base = Base(Scale(max(knee * unit, seen.support.step / 2), top), height, usual, np.zeros(0), blank, blank)
         return _Search(base, fitted, variances, seen)
 
     search = on_scale(_KNEES[0])
@@ -155,6 +155,7 @@ class _Search:
         centres, self._excess = base.scale(fitted), base.excess(fitted, variances)
         self._ends = base.scale(np.array([seen.low, seen.high])) - centres
         sizes = np.abs(base.scale(seen.y) - centres)
+        sizes = np.maximum(sizes, seen.support.step / 8 * base.scale.slopes(seen.y))
         size = np.mean(np.minimum(sizes, np.quantile(sizes, 0.99, method="higher")))
         self._first = float(np.log(max(0.7 * size, 1e-12 * np.abs(centres).max(), 1e-100)))
         self._values = np.zeros((2, len(fitted)))
@@ -208,7 +209,7 @@ class _Search:
             self._measure()
             if np.mean(step**2) < _SETTLED**2:
                 break
-        self.likelihood -= fit.freedom
+        self.likelihood += fit.log_prior  # which makes it the evidence
         pieces, effects = np.split(fit.weights, np.cumsum(widths)), []
         for own_parts, start in zip(parts, (3, len(blocks[0]) + 3), strict=True):
             pairs = zip(own_parts, pieces[start:], strict=False)

@@ -59,8 +59,10 @@ def hazard_problem(
     clock = Clock(base.scale, *replace(base, stretch=1.0)(X, fitted, variances))
     places = np.column_stack([np.full(len(X), seen.support.start), seen.low, seen.high])
     start, low, high = clock(places).T
-    is_closed, low = high < FAR, np.clip(np.minimum(low, FAR), start, None)
-    high, spans = np.where(is_closed, high, low), np.where(is_closed, high - low, 0)
+    start = np.minimum(start, FAR)
+    is_closed, low = np.isfinite(seen.high) & (low <= max(FAR, low.min())), low.clip(start, FAR)
+    spans = is_closed * np.clip(high - low, 0, 2 * FAR)
+    high = low + spans
     ramps, hats = Factors(np.eye(len(KNOTS))), _hats(base.height, fitted)
     (before, _), (lived, rates), (through, _) = (
         ramps.at(each[None]) for each in (start, low, high)

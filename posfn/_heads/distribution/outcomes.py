@@ -74,7 +74,7 @@ class Outcomes:
         is_censored: Any = None,
     ) -> Self:
         low, high, weights = y - support.step / 2, y + support.step / 2, capped(weights)
-        low[y <= support.least], high[y >= support.most] = -np.inf, np.inf
+        low[y <= support.least], high[(y >= support.most) & (y > y.min())] = -np.inf, np.inf
         if is_censored is not None:
             low[is_censored], high[is_censored] = (y + support.step / 2)[is_censored], np.inf
         return cls(support, y, low, high, weights / weights.mean(), groups)
