@@ -126,7 +126,7 @@ def linearise(
     The rows are given by their positions among the head's.
     """
     if (latent := head.latent) is not None:
-        some = np.searchsorted(head.rows, latent.rows.positions[:SCATTER_ROWS])
+        some = np.searchsorted(head.rows, latent.rows.positions[: 2 * SCATTER_ROWS])
     else:
         some = even_rows(sample.X[head.rows], task.targets[head.rows], SCATTER_ROWS)
     fitted, share = squared_norms(head.basis[some] @ factor), len(some) / len(head.rows)

@@ -25,7 +25,8 @@ _BUMPS = np.linspace(-2, 2, 6)
 _FEWEST_ROWS = 40  # on fewer, no column's effect can show
 _MOST_BLOCKS, _MOST_LABELS, _KNOTS = 8, 30, 6
 _FALSE_FINDS = 0.3  # the blocks that chance alone may be expected to bring in
-_STEPS, _SETTLED = 15, 0.03
+_STEPS, _SETTLED = 25, 0.01
+_MOST_DOUBT = 3.0  # beside the usual
 _LOGISTIC_VARIANCE = np.pi**2 / 3
 
 
@@ -128,6 +129,8 @@ def fit_base(
     height = replace(height, ends=(height(fitted).min(), height(fitted).max() + 0.5))
     line = np.hstack(height.curves(fitted)[1::-1])
     usual = np.linalg.lstsq(line, np.log(variances + 1e-300), rcond=0.1)[0]
+    # A left-out fit's variance is approximate, and far too large where the row had much pull.
+    variances = np.minimum(variances, _MOST_DOUBT * np.exp(line @ usual))
     top, blank = 3 * max(np.abs(seen.y).max(), unit), Effects(())
 
     def on_scale(knee: float) -> _Search:
