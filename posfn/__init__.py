@@ -1,6 +1,7 @@
 """Learn functions that cannot be negative, as sums of squares in a kernel's feature space."""
 
 from posfn._density import SoSDensity
+from posfn._estimators.distribution import SoSDistributionRegressor
 from posfn._estimators.quantiles import SoSQuantileRegressor
 from posfn._estimators.regressor import SoSRegressor
 from posfn._estimators.variance import SoSMeanVariance
@@ -14,6 +15,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Certificate",
     "SoSDensity",
+    "SoSDistributionRegressor",
     "SoSFunction",
     "SoSIntensity",
     "SoSMeanVariance",

@@ -80,7 +80,9 @@ def _signal(rng, X, options):
         lambda x: np.sin(rng.uniform(3, 8) * x + rng.uniform(0, 6)) / 2,
         lambda x: 2 * (x - rng.uniform(0.2, 0.5)) ** 2,
     ]
-    first = {"monotonic_cst": [0, 1, 2], "curvature_cst": [4]}.get(next(iter(options), ""), [0, 1, 3])
+    first = {"monotonic_cst": [0, 1, 2], "curvature_cst": [4]}.get(
+        next(iter(options), ""), [0, 1, 3]
+    )
     kinds = [rng.choice(first), *rng.choice([0, 0, 1, 3, 4], min(X.shape[1], 8) - 1)]
     signal = sum(curves[kind](X[:, j]) / (1 + j) ** 0.5 for j, kind in enumerate(kinds))
     if X.shape[1] > 2 and rng.random() < 0.5:

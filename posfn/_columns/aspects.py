@@ -15,11 +15,13 @@ from scipy.spatial.distance import cdist
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Column, Columns
 from posfn._columns.coordinates import Coordinate, Cycle, Jump, Levels, Line, Missing, Trend
+from posfn._columns.trends import YEARS, is_time, time_blocks
 from posfn._columns.warp import fit_warp
 
 _SMOOTH_SCALE, _SMOOTH_FEATURES = 3.0, 6  # in standard deviations of the warped column
 # Of a rough block, and of all of them. A column whose share is too few has only its lines.
 _KNOTS, _LEAST_KNOTS, _ALL_KNOTS = 32, 3, 900
+_TIME_KNOTS = 200
 _KNOT_SPACINGS = 2.5  # in the length scale of a rough block
 _MARGIN = 3.0  # of the grid beyond the data, within which the rough block fades
 _SETTLING = 0.1  # how far beyond the data the smooth block still moves
@@ -70,6 +72,37 @@ def find_aspects(
             )
             aspects.append(replace(aspect, blocks=blocks))
     return aspects
+
+
+def with_trends(
+    aspects: list[Aspect], columns: Columns, X: FloatArray, *, interactions: bool
+) -> list[Aspect]:
+    """Give each column of time the blocks that go on past its end, in place of its curves."""
+    labelled = [each.blocks[0] for each in aspects if type(each.inputs) is Levels]
+    codes, result = [X[:, block.column] for block in labelled], aspects[:]
+    times = {
+        index: each.inputs.column
+        for index, each in enumerate(aspects)
+        if each.beyond
+        and is_time(columns.each[each.inputs.column], X[:, each.inputs.column], codes)
+    }
+    n_knots = min(_ALL_KNOTS // max(sum(bool(each.lines) for each in aspects), 1), _TIME_KNOTS)
+    # In a panel the labels' slopes are along one column: the one that ends last, if dates do.
+    main = max(
+        times.values(),
+        key=lambda j: (columns.each[j].kind == "dates", np.nanmedian(X[:, j])),
+        default=-1,
+    )
+    for index, position in times.items():
+        x, cycles = (
+            X[:, position],
+            [each.inputs for each in aspects if each.inputs.column == position],
+        )
+        periods = [cycle.period for cycle in cycles if isinstance(cycle, Cycle)]
+        labels = labelled if interactions and position == main else []
+        blocks = time_blocks(position, x[~np.isnan(x)], periods, labels, max(n_knots, _KNOTS))
+        result[index] = replace(aspects[index], blocks=blocks, lines=())
+    return result
 
 
 def label_ranks(blank: Levels, x: FloatArray, y: FloatArray) -> FloatArray:
@@ -125,12 +158,14 @@ def _curves(position: int, column: Column, x: FloatArray, n_knots: int) -> Itera
         yield from _cycle(position, x, column.period, max(n_knots, _SMOOTH_FEATURES))
         return
     yield _trend(position, x, n_knots)
+    step, is_years = np.median(np.diff(np.unique(x))), YEARS[0] <= x.min() and x.max() <= YEARS[1]
     if column.kind == "dates":
-        step = np.median(np.diff(np.unique(x)))
         for period, needed, knots in _CALENDAR:
             # Monthly dates fall on every weekday, but say nothing of the week.
             if np.ptp(x) >= needed * period and (step < period / 2 or period > 7):
                 yield from _cycle(position, x, period, knots)
+    elif is_years and step < 0.4 and np.ptp(x) >= 2 and is_time(column, x, []):
+        yield from _cycle(position, x, 1.0, _CALENDAR[0][2])
 
 
 def _trend(position: int, x: FloatArray, n_knots: int) -> Aspect:

@@ -181,10 +181,12 @@ class SoSQuantileRegressor(TableEstimator):
         assert rows is not None
         assert trial is not None
         assert trial.predictions is not None
-        self._reaches, of_fit = floor_reaches(task, rows, trial.predictions), None
+        self._reaches, self._widens, of_fit = np.array(-1.0), False, None
+        if head.settings.is_latent:
+            self._reaches = floor_reaches(task, rows, trial.predictions)
         if isinstance(head, Squares) and head.latent is not None:
-            of_fit = LatentVariance.of(head.latent, head.features.members)
-        self._doubt = doubt_of(sample, of_fit)
+            self._widens, of_fit = True, LatentVariance.of(head.latent, head.features.members)
+        self._doubt = doubt_of(sample, of_fit, head.latent if self._widens else None)
         # A target beyond a bound cannot be covered, and must not widen the interval.
         ceiling = np.inf if shapes is None or shapes.ceiling is None else shapes.ceiling
         self._intervals = fit_intervals(
@@ -199,8 +201,9 @@ class SoSQuantileRegressor(TableEstimator):
     def predict(self, X: ArrayLike) -> FloatArray:
         """Return the quantiles, of shape (n_samples, n_levels).
 
-        They are `functions_`, but exactly on the floor where held-out targets call for that. With
-        no shape, they also move apart at inputs that `fit` never saw.
+        They are `functions_`. But with a learned kernel they are exactly on the floor where
+        held-out targets call for that, and with no shape they move apart at inputs that `fit`
+        never saw.
         """
         check_is_fitted(self, "functions_")
         return self._quantiles_at(self._points(X))
@@ -219,11 +222,7 @@ class SoSQuantileRegressor(TableEstimator):
         levels = self._levels(points)
         middle, novelty = levels.mean(axis=1), self._doubt.novelty
         levels *= np.minimum.accumulate((levels > self._reaches)[:, ::-1], axis=1)[:, ::-1]
-        if (
-            novelty is not None
-            and self._outline.shapes is None
-            and (new := novelty.rows(points)).any()
-        ):
+        if novelty is not None and self._widens and (new := novelty.rows(points)).any():
             X, known = points[new], novelty.nearest_known(points[new])
             near, far = (self._doubt(self._middle, x, middle[new]) for x in (known, X))
             narrow, wide = (

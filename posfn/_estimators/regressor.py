@@ -393,7 +393,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         """Keep what standard errors and intervals need."""
         task = task.inner if isinstance(task, Fenced) else task
         of_fit, some, left_out = linearise(head, task, self.function_.factor, sample)
-        self._doubt = doubt_of(sample, of_fit)
+        self._doubt = doubt_of(sample, of_fit, head.latent)
         self._intervals = fit_intervals(
             sample,
             np.asarray(sample.y) - task.bound,
@@ -422,7 +422,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             The inputs.
         return_std : bool, default=False
             Also return the standard error of :math:`f(x)` as an estimate of the true mean. It
-            allows for the bias of smoothing, uneven noise, `groups`, and inputs that `fit` never saw.
+            allows for the bias of smoothing, uneven noise, `groups` and new inputs.
 
         Returns
         -------

@@ -44,7 +44,15 @@ class TableEstimator(KernelEstimator):
         check_option("penalty", self.penalty, ("auto", *PENALTIES))
         return replace(super()._settings(cone), penalty=self.penalty)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any, settings: Settings) -> Sample:
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        settings: Settings,
+        censored: Any = None,
+    ) -> Sample:
         raw = raw_columns(X)
         validate_data(self, X, y, skip_check_array=True)
         self._target_name = _name_of_target(y)
@@ -55,6 +63,7 @@ class TableEstimator(KernelEstimator):
         # A row of no weight may hold a label that no other does, and must not warn of it.
         points = columns.encode_raw(raw, warns=weights > 0)
         sample = Sample(points, targets, weights, check_groups(groups, len(targets)), columns)
+        sample = replace(sample, is_censored=_check_censored(censored, weights))
         is_learned = isinstance(settings.kernel, str | TableKernel) and settings.cone == "full"
         # A user's own splits may keep copies apart on purpose.
         if is_learned and isinstance(settings.cv, Integral | None):
@@ -134,3 +143,24 @@ def _check_targets(y: Any, n_rows: int) -> FloatArray:
             f"row {missing.argmax()}. Drop those rows."
         )
     return check_vector(name, targets)
+
+
+def _check_censored(censored: Any, weights: FloatArray) -> Any:
+    """Return the mask, or None if it marks no row that counts."""
+    if censored is None:
+        return None
+    check_collected("censored", censored)
+    mask = np.array(np.asarray(censored).tolist())  # a frame may hold its Booleans as objects
+    if mask.shape != weights.shape:
+        raise ValueError(f"censored must have shape {weights.shape}; got {mask.shape}.")
+    if mask.dtype != bool:
+        raise ValueError(
+            f"censored must hold Booleans with none missing; got {mask.dtype}. Pass True where the "
+            "target lies beyond y: for a status that is 1 at an event, that is status == 0."
+        )
+    if mask[weights > 0].all():
+        raise ValueError(
+            "Every row is censored, so the targets could be of any size. censored must be False "
+            "for the rows whose target was seen."
+        )
+    return mask if mask[weights > 0].any() else None

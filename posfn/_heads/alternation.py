@@ -10,7 +10,7 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.features import centred_members, components
 from posfn._heads.folds import FOLDS, Split, held_out, make_splits, tune_near
 from posfn._heads.mean_variance import MeanVariance
-from posfn._heads.on_latent import latent_for
+from posfn._heads.on_latent import latent_for, rows_of
 from posfn._heads.path import Tuned
 from posfn._heads.precision import PrecisionTask, precision_features
 from posfn._heads.squares import Squares, rough_path
@@ -19,7 +19,7 @@ from posfn._heads.task import Plan, Sample, Settings
 from posfn._latent.draws import EXACT_ROWS
 from posfn._latent.members import Members
 from posfn._latent.model import Latent
-from posfn._latent.rows import capped, ordered_rows
+from posfn._latent.rows import capped
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 
@@ -79,9 +79,7 @@ def alternate(sample: Sample, settings: Settings) -> Iterator[Round]:
     assert sample.y is not None
     assert sample.columns is not None
     plan = Plan(sample.y, links=("plain",))
-    weighted = data = ordered_rows(
-        sample.columns, sample.X, sample.y, sample.weights, sample.groups, settings.seed
-    )
+    weighted = data = rows_of(sample, sample.y, settings.seed)
     exact, variances = data[:EXACT_ROWS], None
     splits = make_splits(sample, exact.positions, settings.cv, FOLDS, settings.seed)
     own_splits = [] if settings.cv is None else splits

@@ -21,7 +21,8 @@ def merge_copies(sample: Sample) -> Sample:
         inputs = np.column_stack(
             [inputs, np.array([labels.get(g, -1) for g in sample.groups])[rows]]
         )
-    rest = np.column_stack([sample.y[rows], sample.weights[rows]])
+    marks = [] if sample.is_censored is None else [sample.is_censored]
+    rest = np.column_stack([sample.y, sample.weights, *marks])[rows]
     order = np.lexsort([*rest.T, *inputs.T])
     rows, inputs, rest = rows[order], inputs[order], rest[order]
     new_input = np.append(True, np.any(inputs[1:] != inputs[:-1], axis=1))

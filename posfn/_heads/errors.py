@@ -183,7 +183,7 @@ def held_out_of(
         assert tuned.rows is not None
         assert tuned.trial.predictions is not None
         rows, fitted = tuned.rows, tuned.trial.predictions.reshape(len(tuned.rows), -1).mean(axis=1)
-    variances = np.zeros(len(sample.X))
+    variances, fitted = np.zeros(len(sample.X)), np.maximum(fitted, 0)
     if latent is not None and latent.rows.groups is None:
         variances[latent.rows.positions] = latent.doubts()
     elif of_fit is not None:

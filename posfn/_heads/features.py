@@ -119,8 +119,8 @@ def latent_features(
 def member_shares(latent: Latent, means: FloatArray) -> FloatArray:
     """Return the shares in which held-out means predict best, drawn a little towards equal ones."""
     rows, likelihood, count = latent.rows, latent.likelihood, means.shape[1]
-    if count == 1:
-        return np.ones(1)
+    if count == 1 or rows.is_censored is not None:
+        return np.full(count, 1 / count)
     likelihood, average = replace(likelihood, power=min(likelihood.power, 1.0)), means.mean(axis=1)
     sizes = np.sqrt(rows.weights / likelihood.variances(average))
     errors = sizes * (rows.y - average)

@@ -30,9 +30,17 @@ class Novelty(Part):
     n_labels: IntArray
     n_gaps: IntArray
     is_group: Any  #: held-out errors are those of this column's new labels already
+    is_time: Any  #: the model goes on past its ends, with a variance of its own
 
     @classmethod
-    def of(cls, columns: Columns, X: FloatArray, y: FloatArray, groups: IntArray | None) -> Self:
+    def of(
+        cls,
+        columns: Columns,
+        X: FloatArray,
+        y: FloatArray,
+        groups: IntArray | None,
+        times: list[int],
+    ) -> Self:
         count, rng = X.shape[1], np.random.default_rng(0)
         stand_ins, n_labels = np.full((_STAND_INS, count), np.nan), np.zeros(count, np.intp)
         ends = np.outer([-np.inf, np.inf], np.ones(count))
@@ -49,7 +57,14 @@ class Novelty(Part):
             places = (rng.permutation(_STAND_INS) + 0.5) / _STAND_INS * len(values)
             stand_ins[:, position] = values[places.astype(np.intp)]
         is_group = names_groups(columns, X, groups)
-        return cls(stand_ins, ends, n_labels, np.isnan(X).sum(axis=0), is_group)
+        return cls(
+            stand_ins,
+            ends,
+            n_labels,
+            np.isnan(X).sum(axis=0),
+            is_group,
+            np.isin(np.arange(count), times),
+        )
 
     def warn_of_gaps(self, columns: Columns, X: FloatArray) -> None:
         if (is_new := np.isnan(X).any(axis=0) & (self.n_gaps == 0)).any():
@@ -75,7 +90,7 @@ class Novelty(Part):
     def variance(
         self, predict: Callable[[FloatArray], FloatArray], X: FloatArray, is_unknown: Any
     ) -> FloatArray:
-        """Return what these unknown entries add to the variance, and what any beyond the data do."""
+        """Return the variance that these unknown entries add, and any beyond the data."""
         variances = np.zeros(len(X))
         if (rows := is_unknown.any(axis=1)).any():
             counts = np.where((X == UNSEEN) & (self.n_labels > 1), self.n_labels, np.inf).min(
@@ -84,7 +99,7 @@ class Novelty(Part):
             moves = self._across(predict, X[rows], is_unknown[rows]) - predict(X[rows])
             # A new label is not one of the few that were seen.
             variances[rows] = np.mean(moves**2, axis=0) * (1 + 2 / (counts[rows] - 1))
-        inside = np.clip(X, *self.ends)
+        inside = np.where(self.is_time, X, np.clip(X, *self.ends))
         for position in np.flatnonzero((np.abs(X - inside) > 0).any(axis=0)):
             beyond = np.abs(X - inside)[:, position] / np.ptp(self.ends[:, position])
             rows, is_own = beyond > 0, np.arange(X.shape[1]) == position

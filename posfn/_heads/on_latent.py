@@ -1,6 +1,7 @@
 """Fit the latent model for a task, and pose a sum of squares on its held-out values."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from posfn._heads.path import Tuned
 from posfn._heads.squares import Squares, rough_path
 from posfn._heads.task import Plan, Sample, Settings, ValueTask
 from posfn._latent import priors
+from posfn._latent.censored import censored_likelihoods
 from posfn._latent.likelihood import likelihoods_for, logit_likelihood
 from posfn._latent.model import Latent, fit_latent
 from posfn._latent.monotone import Monotone
@@ -21,10 +23,18 @@ _LEAST_NOISE, _LEVEL_SHRINKAGE = 1e-4, 0.1
 _FEWEST_FEATURES, _ROWS_A_FEATURE = 12, 10
 
 
+def rows_of(sample: Sample, targets: FloatArray, seed: int) -> Rows:
+    assert sample.columns is not None
+    groups = None if sample.groups is None else np.asarray(sample.groups)
+    given = Rows(np.arange(len(targets)), sample.X, targets, sample.weights)
+    return ordered_rows(
+        sample.columns, replace(given, groups=groups, is_censored=sample.is_censored), seed
+    )
+
+
 def rows_for(plan: Plan, sample: Sample, seed: int) -> Rows:
     assert sample.columns is not None
-    rows = ordered_rows(sample.columns, sample.X, plan.targets, sample.weights, sample.groups, seed)
-    return rows.above_zero(sample.columns, plan.tail)
+    return rows_of(sample, plan.targets, seed).above_zero(sample.columns, plan.tail)
 
 
 def latent_for(
@@ -45,6 +55,8 @@ def latent_for(
     )
     if plan.links == ("logit",) and ceiling is not None:
         likelihoods = (logit_likelihood(rows, ceiling, capped(sample.weights[rows.positions])),)
+    if rows.is_censored is not None:
+        likelihoods = censored_likelihoods(likelihoods)
     return fit_latent(
         sample.columns,
         rows,

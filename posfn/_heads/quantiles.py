@@ -71,8 +71,9 @@ def floor_reaches(task: QuantileTask, rows: IntArray, held_out: FloatArray) -> F
         weights = task.weights[rows[order]]
         totals = np.cumsum(weights * gains[order, level])
         shares = np.cumsum(weights * (targets[order, 0] <= 0)) / np.cumsum(weights)
-        if len(kept := np.flatnonzero((totals >= 0) & (shares >= task.levels[level]))):
-            reaches[level] = np.append(values[order], np.inf)[kept[-1] + 1]
+        best = len(order) - 1 - totals[::-1].argmax()
+        if totals[best] >= 0 and shares[best] >= task.levels[level]:
+            reaches[level] = np.append(values[order], np.inf)[best : best + 2].mean()
     return reaches
 
 

@@ -27,6 +27,7 @@ class Sample:
     weights: FloatArray
     groups: Any = None
     columns: Columns | None = None  #: how X was encoded
+    is_censored: Any = None  #: the target is only known to lie beyond y
 
     @property
     def rows(self) -> IntArray:

@@ -9,11 +9,13 @@ import numpy as np
 from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_number
+from posfn._columns.trends import Path
 from posfn._heads.distribution.base import fit_base
 from posfn._heads.distribution.hazard import Distribution, hazard_problem
 from posfn._heads.distribution.outcomes import Outcomes, Support
 from posfn._heads.novelty import Novelty
 from posfn._heads.task import Sample
+from posfn._latent.model import Latent
 from posfn._solvers.certificate import warn_caller, warn_unless_converged
 from posfn._solvers.spline_solve import solve_spline
 from posfn._stored import Part
@@ -68,13 +70,14 @@ class HeldOut:
     variances: FloatArray
 
 
-def doubt_of(sample: Sample, of_fit: Any) -> Doubt:
+def doubt_of(sample: Sample, of_fit: Any, latent: Latent | None = None) -> Doubt:
+    """Return the doubt. Beyond the data in time, that of a `latent` model is its own."""
     assert sample.columns is not None
     assert sample.y is not None
-    rows = sample.rows
-    return Doubt(
-        of_fit, Novelty.of(sample.columns, sample.X[rows], sample.y[rows], sample.codes(rows))
-    )
+    X, y, groups = sample.X[sample.rows], sample.y[sample.rows], sample.codes(sample.rows)
+    blocks = latent.draws[0].terms.additive if latent else ()
+    times = [block.column for block in blocks if isinstance(block, Path)]
+    return Doubt(of_fit, Novelty.of(sample.columns, X, y, groups, times))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +109,7 @@ def fit_intervals(
     rows, support = held.rows, Support.of(targets[sample.rows], ceiling)
     weights = sample.weights[rows] if weighs_rows else np.ones(len(rows))
     seen = Outcomes.of(support, targets[rows], weights, sample.codes(rows))
-    known = sample.X[rows], np.maximum(held.fitted, 0), held.variances
+    known = sample.X[rows], held.fitted, held.variances
     base, seen = fit_base(sample.columns, *known, seen, n_components)
     points, certificate = solve_spline(hazard_problem(base, *known, seen), "auto", tol=_TOLERANCE)
     warn_unless_converged(certificate, "That solve is for intervals alone.")

@@ -97,7 +97,9 @@ class Draw:
             assumed = 1 / fit.posterior.scales**2
             neighbours = Neighbours(self.terms.inputs, local.joint, local.centres, assumed, noise)
         missed = priors.GAIN * float(noise.mean() / np.sum(posterior.scales**2))
-        return FitVariance(np.delete(factor, self.hidden, axis=0).astype(np.float32), neighbours, missed)
+        return FitVariance(
+            np.delete(factor, self.hidden, axis=0).astype(np.float32), neighbours, missed
+        )
 
     def _unshrunk(self, fit: Fit, interactions: bool) -> Posterior:
         """Return the posterior with its lines and labels all but free.
@@ -291,10 +293,12 @@ def _with_others(fits: list[Fit], basis: Basis, rows: Rows, local: Expansion | N
         width = len(fits[0].design.owners) - features.shape[1]  # their groups get no effect
         design = Design.of(np.pad(features, [(0, 0), (0, width)]), 0, 1.0)
         for index, fit in enumerate(fits):
-            scales, target = fit.likelihood.linearised(part, design @ fit.posterior.weights)
+            values = design @ fit.posterior.weights
+            scales, target, rest = fit.likelihood.linearised(part, values, 0.0, fit.noise)
             loose = 1 / np.sqrt(1 + (local.joint.variance if local else 0.0) * scales**2)
             scaled = design.features * (loose * scales)[:, None].astype(np.float32)
             grams[index] += gram_with(scaled, loose * target)
+            grams[index][-1, -1] += rest
     exact, count = rows[:EXACT_ROWS], len(rows) - EXACT_ROWS
     return [
         fit.improved(exact, near=fit.posterior.near, others=(gram, count), n_updates=3)

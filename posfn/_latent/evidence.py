@@ -77,7 +77,9 @@ class Fit:
         fit, likelihood = self, self.likelihood
         options = {"n_updates": 1, **likelihood.noise_options} | options
         for _ in range(most):
-            scales, target = likelihood.linearised(rows, fit.values, fit.doubts)
+            scales, target, options["misfit"] = likelihood.linearised(
+                rows, fit.values, fit.doubts, fit.noise
+            )
             last = Posterior(fit.design, scales, target - scales * held, fit.noise, **options)
             old, design = fit.values, replace(fit.design, variances=last.variances)
             values = likelihood.within_reach(rows, old, last.values + held)

@@ -108,11 +108,19 @@ def _find_steps(
     parts, outputs, groups = [np.empty((2, 0))], [], []
     for output, w in enumerate(values):
         is_shaped, is_binary = output < len(shaped), len(np.unique(w)) <= 2
-        counts = (*_COARSE, fine, sharp)[: 3 + (sharp > 2 * fine)] if is_shaped else (1, many) if is_curve[output] else (1,)
+        counts = (
+            (*_COARSE, fine, sharp)[: 3 + (sharp > 2 * fine)]
+            if is_shaped
+            else (1, many)
+            if is_curve[output]
+            else (1,)
+        )
         for count in counts[: 1 if is_binary else None]:
             parts.append(part := place_steps(w, count))
             outputs += [output] * part.shape[1]
-            groups += [3 * output + (count > _COARSE[-1]) + (count > fine)] * (part.shape[1] * is_shaped)
+            groups += [3 * output + (count > _COARSE[-1]) + (count > fine)] * (
+                part.shape[1] * is_shaped
+            )
     centres, widths = np.hstack(parts)
     steps = Steps(coordinates, np.array(outputs, np.intp), centres, widths, len(groups))
     return steps, np.array(groups, np.intp)

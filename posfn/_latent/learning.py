@@ -82,7 +82,7 @@ def learn_terms(
     # The stationary term sees the numeric columns with no warp, which would roughen it.
     lines = tuple(aspect.lines[0] for aspect in aspects if aspect.lines)
     softness, own = priors.STATIONARY_SOFTNESS, [bool(aspect.lines) for aspect in aspects]
-    if sizes[own].sum() >= priors.STATIONARY_SHARE * sizes.sum():
+    if lines and sizes[own].sum() >= priors.STATIONARY_SHARE * sizes.sum():
         scales = priors.STATIONARY_SCALE * softness**0.5 * _relevance(sizes[own])
         W, count = (
             evaluate(lines, rows.X[:ROWS]),

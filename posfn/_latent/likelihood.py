@@ -103,16 +103,16 @@ class Likelihood(Part):
         return {"least_noise": self.least_noise, "is_known": self.trials is not None}
 
     def linearised(
-        self, rows: Rows, values: FloatArray, doubts: FloatArray | float = 0.0
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return s and t for Fisher's scoring: near `values` the deviance sums (t − sη)²."""
+        self, rows: Rows, values: FloatArray, doubts: FloatArray | float, noise: float
+    ) -> tuple[FloatArray, FloatArray, float]:
+        """Return s, t and c for Fisher's scoring: near `values` the deviance is c + Σ (t − sη)²."""
         means, slopes = self.link(values)
         sizes = np.sqrt(rows.weights / self.variances(means))
         sizes *= np.sqrt(self.trust(sizes * (rows.y - means))) / self.link.spread
         scales, pulls = sizes * slopes + _TINY, sizes * (rows.y - means)
         # On the tangent of a link that curves, a row could pull its fit past its own target.
         room = np.abs(self.link.inverse(rows.y) - values) * (scales + 1 / (doubts * scales + _TINY))
-        return scales, scales * values + np.minimum(pulls, room)
+        return scales, scales * values + np.minimum(pulls, room), 0.0
 
     def residuals(self, rows: Rows, means: FloatArray) -> FloatArray:
         return np.sqrt(rows.weights / self.variances(means)) * (rows.y - means)

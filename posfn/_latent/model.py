@@ -16,7 +16,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import GroupKFold
 
 from posfn._base.typing import FloatArray, IntArray
-from posfn._columns.aspects import find_aspects
+from posfn._columns.aspects import find_aspects, with_trends
 from posfn._columns.columns import Columns
 from posfn._latent import priors
 from posfn._latent.draws import EXACT_ROWS, Draw, Recipe, fit_draw
@@ -111,6 +111,7 @@ def fit_latent(
     """
     exact, free = rows[:EXACT_ROWS], monotone.free_rows if monotone else rows
     aspects = [] if kernel else find_aspects(columns, free.X[:EXACT_ROWS], exact.y)
+    aspects = with_trends(aspects, columns, free.X[:EXACT_ROWS], interactions=interactions)
     hidden = group_design(columns, exact).beside(monotone.curved if monotone else None)
     growth = monotone.growth if monotone else None
     recipe = Recipe(free, aspects, likelihoods, hidden, growth, interactions, n_landmarks, report)

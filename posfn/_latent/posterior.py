@@ -22,7 +22,7 @@ _RESOLUTION = {np.float32: 1e-5, np.float64: 1e-8}  # the least noise, beside a 
 _MOST_LEVERAGE = 0.9999
 # Of the squared residual of conjugate gradients. Reaching the cap needs no warning: it gives
 # rougher features, and the certificate is of the problem on whatever features there are.
-_TOLERANCE, _MAX_ITER = 1e-4, 100
+_TOLERANCE, _MAX_ITER = 1e-6, 200
 _POOLED = 0.15  # of a row's noise is taken from all the rows, and more as its leverage grows
 KNOWN_NOISE_ROWS = 15  # the weight of the belief that proportions have no more than their noise
 
@@ -66,7 +66,9 @@ class Design:
     def part(self, columns: Any, rows: Any = slice(None)) -> Self:
         """Return some features, with no signs."""
         features = self.features[rows][:, columns]
-        return type(self)(features, self.variances[columns], self.owners[columns], 0, self.most, self.thrift)
+        return type(self)(
+            features, self.variances[columns], self.owners[columns], 0, self.most, self.thrift
+        )
 
     def on(self, rows: Any) -> Self:
         return replace(self, features=self.features[rows])
@@ -103,7 +105,8 @@ class Posterior:
     """The weights given the rows, and MacKay's next guess at the settings of greatest evidence.
 
     It takes `n_updates` such guesses, and uses all but the last. `others` is the Gram matrix of
-    more rows and their count. If the noise `is_known`, `least_noise` is also the likeliest.
+    more rows and their count, and `misfit` what no weights can explain beside them. If the noise
+    `is_known`, `least_noise` is also the likeliest.
     """
 
     weights: FloatArray
@@ -120,6 +123,7 @@ class Posterior:
         is_known: bool = False,
         near: Near | None = None,
         others: tuple[FloatArray, int] | None = None,
+        misfit: float = 0.0,
     ) -> None:
         self.design, self.scales, self.target, self.near = design, scales, target, near
         dtype = design.features.dtype
@@ -131,6 +135,7 @@ class Posterior:
             self._whiteners[np.abs(self._whiteners) < 1e-12] = 0.0  # denormal numbers are slow
         self._white = self._whiten(design.features * scales[:, None].astype(dtype))
         gram, count = gram_with(self._white, self._whiten(target)), int(np.count_nonzero(scales))
+        gram[-1, -1] += misfit
         if others is not None:
             gram, count = gram + others[0], count + others[1]
         if is_known:

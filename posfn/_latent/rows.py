@@ -57,10 +57,9 @@ def capped(weights: FloatArray) -> FloatArray:
     return np.minimum(weights, _HEAVIEST * np.median(weights))
 
 
-def ordered_rows(
-    columns: Columns, X: FloatArray, y: FloatArray, weights: FloatArray, groups: Any, seed: int
-) -> Rows:
-    """Return the rows that weigh enough."""
+def ordered_rows(columns: Columns, given: Rows, seed: int) -> Rows:
+    """Return the rows that weigh enough, from all of the user's with their own group labels."""
+    X, y, weights = given.X, given.y, given.weights
     # Very light rows say little of the fit, yet would count in full towards the noise.
     rows = np.flatnonzero(
         weights >= _LIGHTEST * np.quantile(weights[weights > 0], 0.75, method="lower")
@@ -72,14 +71,15 @@ def ordered_rows(
             keys.append(label_ranks(Levels.blank(position, len(column.labels)), x, y[rows]))
         else:
             keys.append(x)
+    keys += [] if given.is_censored is None else [given.is_censored[rows]]
     rows = rows[np.lexsort(keys[::-1])][np.random.default_rng(seed).permutation(len(rows))]
-    weights = capped(weights[rows])
-    codes = None if groups is None else group_codes(np.asarray(groups)[rows])
-    return Rows(rows, X[rows], y[rows], weights / weights.mean(), groups=codes)
+    kept, weights = given[rows], capped(weights[rows])
+    codes = None if kept.groups is None else group_codes(kept.groups)
+    return replace(kept, weights=weights / weights.mean(), groups=codes)
 
 
 def group_codes(groups: Any) -> IntArray | None:
-    """Number the groups as they first occur, or return None if they say nothing."""
+    """Return codes in the order in which the groups first occur, or None if they say nothing."""
     try:
         _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
     except TypeError as error:

@@ -134,7 +134,14 @@ def fit_base(
     top, blank = 3 * max(np.abs(seen.y).max(), unit), Effects(())
 
     def on_scale(knee: float) -> _Search:
-        base = Base(Scale(max(knee * unit, seen.support.step / 2), top), height, usual, np.zeros(0), blank, blank)
+        base = Base(
+            Scale(max(knee * unit, seen.support.step / 2), top),
+            height,
+            usual,
+            np.zeros(0),
+            blank,
+            blank,
+        )
         return _Search(base, fitted, variances, seen)
 
     search = on_scale(_KNEES[0])

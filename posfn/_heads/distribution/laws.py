@@ -89,6 +89,13 @@ class Laws:
     clock: Clock
     factors: Factors
 
+    def __len__(self) -> int:
+        return len(self.clock.centres)
+
+    def __getitem__(self, rows: slice) -> "Laws":
+        clock = Clock(self.clock.scale, self.clock.centres[rows], self.clock.spreads[rows])
+        return Laws(self.support, clock, Factors(self.factors.heights[rows]))
+
     @cached_property
     def _before(self) -> FloatArray:
         return self.factors.at(self.clock(self.support.start))[0]
@@ -103,11 +110,12 @@ class Laws:
         return -np.expm1(-self._spent(values))
 
     def hazard(self, values: FloatArray) -> FloatArray:
-        """Return the rate, or on a lattice each value's chance once it is reached."""
+        """Return the rate, or on a lattice each value's chance once it is reached, a step."""
         clock, support = self.clock, self.support
         if support.step:
-            earlier = self._spent(np.minimum(values, support.most) - support.step)
-            return -np.expm1(earlier - self._spent(values))
+            return (
+                -np.expm1(self._spent(values - support.step) - self._spent(values)) / support.step
+            )
         rates = expit(clock.scores(values)) * clock.scale.slopes(values) / clock.spreads[:, None]
         return self.factors.at(clock(values))[1] * rates * (values >= support.least)
 
@@ -128,7 +136,7 @@ class Laws:
             is_out = (inwards * (levels - middles) > 0) & (ends > self.support.least)
             moved = ends + step * inwards * is_out
             ends = np.where(moved[:, :1] <= moved[:, 1:], moved, ends)
-        return ends
+        return self.support.widened(ends)
 
     def mean(self) -> FloatArray:
         least, step, quantiles = self.support.least, self.support.step, self.quantiles(_LEVELS)

@@ -47,6 +47,11 @@ class Support(Part):
         steps = np.floor((values - self.origin) / self.step + _ROUND_OFF)
         return self.origin + self.step * (steps + 0.5)
 
+    def widened(self, ends: FloatArray) -> FloatArray:
+        """Move an interval's ends out by the round-off of a lattice that is not whole."""
+        fuzz = _ROUND_OFF * self.step * bool(self.step % 1 or self.origin % 1)
+        return np.clip(ends + [-fuzz, fuzz] * (ends > self.least), self.least, self.most)
+
     def recorded(self, places: FloatArray) -> FloatArray:
         if self.step:
             places = self.origin + self.step * np.ceil((places - self.origin) / self.step - 0.5)

@@ -1,0 +1,153 @@
+"""The blocks of a column of time, which go on past its last value.
+
+Time has a line, a random walk and an integrated one. Its cycles may grow and drift, and labels may
+have slopes of their own. Each block ends in a feature that is zero on the data and grows beyond
+them. Nothing is known of its weight, so it holds the variance of what is still to come.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from posfn._base.typing import FloatArray
+from posfn._columns.columns import Column
+from posfn._columns.coordinates import Coordinate, Cycle, Levels
+
+YEARS = 1500, 2200  #: a column of numbers within these, on a regular grid, holds years
+_FEWEST_TIMES = 8
+_DAMPING = 1.0  # in spans of the data: a slope carries the fit no further than it would in this
+_FARTHEST = 100.0  # likewise: beyond this the doubt stops growing
+_ONSET = 0.002  # likewise: a random walk's deviation is rounded off within this
+_BENDS, _DRIFTS, _HARMONICS = 24, 10, 6
+_ALL_SLOPES = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Path(Coordinate):
+    """A spline on `knots`, which run from 0 to 1 over the data. A missing value gives zero.
+
+    Five more rows of the table weigh what lies beyond: the damped slope at each end, and three
+    shapes of the distance d, which grow as d^0.5, d^1.5, and as what the damping takes off d.
+    """
+
+    start: float
+    span: float
+    knots: FloatArray
+
+    @cached_property
+    def _spline(self) -> CubicSpline:
+        ends = (1, self.table[-5]), (1, self.table[-4])
+        return CubicSpline(self.knots, self.table[:-5], bc_type=ends)
+
+    def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
+        with np.errstate(over="ignore"):
+            places = np.nan_to_num((X[:, self.column] - self.start) / self.span, nan=0.5)
+        inside = np.clip(places, 0, 1)
+        d, is_after = np.minimum(np.abs(places - inside), _FARTHEST), places > 1
+        kept = np.exp(-d / _DAMPING)
+        if derivative:
+            roots = np.sqrt(d + _ONSET)
+            shapes = [-kept * ~is_after, kept * is_after, (1 - d / 2 / roots**2) / roots]
+            shapes += [1.5 * np.sqrt(d), 1 - kept]
+            outward = np.sign(places - inside) * (d < _FARTHEST)
+            values = self._spline(inside, 1) * (d == 0)[:, None]
+            values = (values + (shapes * outward).T @ self.table[-5:]) / self.span
+        else:
+            moved = _DAMPING * (1 - kept)
+            shapes = [-moved * ~is_after, moved * is_after, d / np.sqrt(d + _ONSET)]
+            values = (
+                self._spline(inside) + np.transpose([*shapes, d**1.5, d - moved]) @ self.table[-5:]
+            )
+        return values * ~np.isnan(X[:, [self.column]])
+
+
+@dataclass(frozen=True, eq=False)
+class Varying(Coordinate):
+    """Every product of a feature of `time` and one of `other`, a cycle of it or some labels."""
+
+    time: Path
+    other: Coordinate
+
+    def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
+        products = self.time(X, derivative)[:, :, None] * self.other(X)[:, None]
+        if derivative:
+            products += self.time(X)[:, :, None] * self.other(X, derivative)[:, None]
+        return products.reshape(len(X), -1) @ self.table
+
+
+def is_time(column: Column, x: FloatArray, labels: list[FloatArray]) -> bool:
+    """Tell whether a column holds dates, years, or a count that numbers each series' rows."""
+    distinct = np.unique(x[~np.isnan(x)])
+    if column.kind == "labels" or column.period or len(distinct) < _FEWEST_TIMES:
+        return False
+    if column.kind == "dates":
+        return True
+    steps = np.diff(distinct)
+    if np.mean(np.abs(steps / np.median(steps) - 1) < 0.1) < 0.6:
+        return False
+    if YEARS[0] <= distinct[0] and distinct[-1] <= YEARS[1]:
+        return True
+    series = np.nan_to_num([x, *labels], nan=np.inf)
+    return not (distinct % 1).any() and np.unique(series, axis=1).shape[1] == len(x)
+
+
+def time_blocks(
+    position: int, x: FloatArray, periods: list[float], labels: list[Levels], n_knots: int
+) -> tuple[Coordinate, ...]:
+    """Return blocks of about unit variance, for the finite times x."""
+    distinct = np.unique(x)
+    low, high = np.quantile(distinct, [0.05, 0.95])
+    start, end = np.clip(distinct[[0, -1]], 2 * low - high, 2 * high - low)  # a stray date apart
+    span = float(end - start)
+    step = float(np.median(np.diff(distinct))) / span
+    count = int(np.clip(round(1 / step), 2, n_knots))
+    # A forecast starts from the last level, so the knots crowd towards the end.
+    last = np.geomspace(1 / count, step, max(int(-2 * np.log2(step * count)), 0) + 1)[1:]
+    knots = np.union1d(np.linspace(0, 1, count + 1), 1 - last)
+
+    def path(values: FloatArray, slopes: FloatArray, future: int, size: float) -> Path:
+        table = np.pad(np.vstack([values - values.mean(axis=0), slopes]), [(0, 3), (0, 1)])
+        table[future - 3, -1] = 1.0
+        return Path(position, size * table, float(start), span, knots)
+
+    line = path(knots[:, None], np.ones((2, 1)), 2, 12**0.5)
+    steps = _features(np.minimum.outer(knots, knots))
+    walk = path(steps, np.zeros((2, steps.shape[1])), 0, 6**0.5)
+    # Its slope at the end is zero, so the line's is the one that goes on.
+    near, far = np.minimum.outer(1 - knots, 1 - knots), np.maximum.outer(1 - knots, 1 - knots)
+    bends = _features(near**2 * (3 * far - near) / 2)[:, :_BENDS]
+    bent = path(bends, np.outer([1, 0], (bends[1] - bends[0]) / knots[1]), 1, 10**0.5)
+
+    def varying(time: Path, kept: list[int], other: Coordinate) -> Varying:
+        time = Path(position, time.table[:, kept], time.start, span, knots)
+        return Varying(position, np.eye(len(kept) * other.table.shape[1]), time, other)
+
+    blocks: list[Coordinate] = [line, walk, bent]
+    for period in periods:
+        if (turns := int(span / period)) >= 3:
+            waves = _waves(position, period, period / (step * span))
+            drifts = [*range(min(turns - 1, _DRIFTS, steps.shape[1])), -1]
+            blocks += [varying(line, [0], waves), varying(walk, drifts, waves)]
+    room = _ALL_SLOPES
+    for levels in sorted(labels, key=lambda levels: -levels.table.shape[1]):
+        if levels.table.shape[1] <= room:
+            room -= levels.table.shape[1]
+            blocks.append(varying(line, [0], levels))
+    return tuple(blocks)
+
+
+def _features(covariance: FloatArray) -> FloatArray:
+    """Return the features of a process less its mean, the largest first."""
+    centred = covariance - covariance.mean(axis=0)
+    values, vectors = np.linalg.eigh(centred - centred.mean(axis=1)[:, None])
+    return (vectors * np.sqrt(np.abs(values)))[:, :0:-1]
+
+
+def _waves(position: int, period: float, n_phases: float) -> Cycle:
+    """Return the first harmonics of a cycle, which has about so many distinct phases."""
+    orders = np.arange(1, np.clip(round(n_phases) // 2, 1, _HARMONICS) + 1)
+    angles = 2 * np.pi * np.outer(np.arange(12 * _HARMONICS) / (12 * _HARMONICS), orders)
+    table = np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(np.sqrt(orders), 2)
+    return Cycle(position, table / np.sqrt(np.sum(1 / orders)), period)
