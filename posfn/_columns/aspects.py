@@ -101,8 +101,17 @@ def with_trends(
         periods = [cycle.period for cycle in cycles if isinstance(cycle, Cycle)]
         labels = labelled if interactions and position == main else []
         blocks = time_blocks(position, x[~np.isnan(x)], periods, labels, max(n_knots, _KNOTS))
-        result[index] = replace(aspects[index], blocks=blocks, lines=())
+        result[index] = replace(
+            aspects[index], blocks=blocks, lines=(), inputs=_held(aspects[index])
+        )
     return result
+
+
+def _held(aspect: Aspect) -> Coordinate:
+    """Return the place that stays at the data's end, so that the latest interactions last."""
+    assert aspect.beyond is not None
+    table = aspect.inputs.table
+    return replace(aspect.inputs, table=table - np.sign(table) * np.sqrt(aspect.beyond.table))
 
 
 def label_ranks(blank: Levels, x: FloatArray, y: FloatArray) -> FloatArray:

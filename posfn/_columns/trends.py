@@ -5,7 +5,7 @@ have slopes of their own. Each block ends in a feature that is zero on the data 
 them. Nothing is known of its weight, so it holds the variance of what is still to come.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,8 @@ from posfn._columns.coordinates import Coordinate, Cycle, Levels
 
 YEARS = 1500, 2200  #: a column of numbers within these, on a regular grid, holds years
 _FEWEST_TIMES = 8
-_DAMPING = 1.0  # in spans of the data: a slope carries the fit no further than it would in this
+# In spans of the data, how far a slope carries the fit: the line's, and a recent change in it.
+_DAMPING, _RECENT_DAMPING = 1.0, 0.05
 _FARTHEST = 100.0  # likewise: beyond this the doubt stops growing
 _ONSET = 0.002  # likewise: a random walk's deviation is rounded off within this
 _BENDS, _DRIFTS, _HARMONICS = 24, 10, 6
@@ -35,6 +36,7 @@ class Path(Coordinate):
     start: float
     span: float
     knots: FloatArray
+    damping: float
 
     @cached_property
     def _spline(self) -> CubicSpline:
@@ -46,7 +48,7 @@ class Path(Coordinate):
             places = np.nan_to_num((X[:, self.column] - self.start) / self.span, nan=0.5)
         inside = np.clip(places, 0, 1)
         d, is_after = np.minimum(np.abs(places - inside), _FARTHEST), places > 1
-        kept = np.exp(-d / _DAMPING)
+        kept = np.exp(-d / self.damping)
         if derivative:
             roots = np.sqrt(d + _ONSET)
             shapes = [-kept * ~is_after, kept * is_after, (1 - d / 2 / roots**2) / roots]
@@ -55,7 +57,7 @@ class Path(Coordinate):
             values = self._spline(inside, 1) * (d == 0)[:, None]
             values = (values + (shapes * outward).T @ self.table[-5:]) / self.span
         else:
-            moved = _DAMPING * (1 - kept)
+            moved = self.damping * (1 - kept)
             shapes = [-moved * ~is_after, moved * is_after, d / np.sqrt(d + _ONSET)]
             values = (
                 self._spline(inside) + np.transpose([*shapes, d**1.5, d - moved]) @ self.table[-5:]
@@ -107,21 +109,25 @@ def time_blocks(
     last = np.geomspace(1 / count, step, max(int(-2 * np.log2(step * count)), 0) + 1)[1:]
     knots = np.union1d(np.linspace(0, 1, count + 1), 1 - last)
 
-    def path(values: FloatArray, slopes: FloatArray, future: int, size: float) -> Path:
+    def path(
+        values: FloatArray, slopes: FloatArray, future: int, size: float, damping: float = _DAMPING
+    ) -> Path:
         table = np.pad(np.vstack([values - values.mean(axis=0), slopes]), [(0, 3), (0, 1)])
         table[future - 3, -1] = 1.0
-        return Path(position, size * table, float(start), span, knots)
+        return Path(position, size * table, float(start), span, knots, damping)
 
     line = path(knots[:, None], np.ones((2, 1)), 2, 12**0.5)
     steps = _features(np.minimum.outer(knots, knots))
     walk = path(steps, np.zeros((2, steps.shape[1])), 0, 6**0.5)
-    # Its slope at the end is zero, so the line's is the one that goes on.
-    near, far = np.minimum.outer(1 - knots, 1 - knots), np.maximum.outer(1 - knots, 1 - knots)
-    bends = _features(near**2 * (3 * far - near) / 2)[:, :_BENDS]
-    bent = path(bends, np.outer([1, 0], (bends[1] - bends[0]) / knots[1]), 1, 10**0.5)
+    near, far = np.minimum.outer(knots, knots), np.maximum.outer(knots, knots)
+    straight = np.linalg.qr(np.vander(knots, 2))[0]
+    off = np.eye(len(knots)) - straight @ straight.T
+    bends = _features(off @ (near**2 * (3 * far - near) / 2) @ off)[:, :_BENDS]
+    ends = (bends[[1, -1]] - bends[[0, -2]]) / np.diff(knots)[[0, -1], None]
+    bent = path(bends, ends, 1, 10.0, _RECENT_DAMPING)
 
     def varying(time: Path, kept: list[int], other: Coordinate) -> Varying:
-        time = Path(position, time.table[:, kept], time.start, span, knots)
+        time = replace(time, table=time.table[:, kept])
         return Varying(position, np.eye(len(kept) * other.table.shape[1]), time, other)
 
     blocks: list[Coordinate] = [line, walk, bent]

@@ -5,6 +5,7 @@ W holds a kernel's inputs, U the same times their scales, and Z the landmarks'.
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -82,12 +83,12 @@ def learn_joints(
     rows: Rows,
     rng: np.random.Generator,
     *,
-    lines: int = 0,
+    lines: Any = (),
     may_drop: bool = True,
 ) -> tuple[FloatArray, float]:
     """Move the candidates, and drop any that is idle. Return the additive variances and noise.
 
-    `lines` is the owner of the additive lines.
+    `lines` are the owners of the additive lines, and of the blocks of time.
     """
     some, whole, posterior = slice(ROWS), additive.design, additive.posterior
     # Only the strongest additive features compete with the kernels. The rest keep their fit.
@@ -96,7 +97,7 @@ def learn_joints(
     rivals = whole.part(~is_held, some)
     owners = rivals.owners
     # The lines keep their amplitude, or a kernel could stand in for them and seem to be needed.
-    rivals = replace(rivals, owners=np.where(owners == lines, 0, owners))
+    rivals = replace(rivals, owners=np.where(np.isin(owners, lines), 0, owners))
     fit = Fit(additive.likelihood, rivals, 0.7 * additive.noise, additive.values[some])
 
     def beside_rivals(fit: Fit) -> tuple[Fit, list[slice]]:

@@ -26,7 +26,7 @@ from posfn._latent.local import with_local
 from posfn._latent.posterior import Design, Near, Posterior, gram_with, precision_for
 from posfn._latent.rows import Rows
 from posfn._latent.steps import Products
-from posfn._latent.terms import Basis, Expansion, Functions, Terms, is_plain
+from posfn._latent.terms import PLAIN, Basis, Expansion, Functions, Terms, is_of
 from posfn._latent.variance import FitVariance, Neighbours
 
 EXACT_ROWS = 16_000  # the local term's matrix on these takes 1 GB
@@ -92,14 +92,17 @@ class Draw:
         """Return the variance of the best member."""
         fit, neighbours = self.members[0].fit, None
         posterior = self._unshrunk(fit, interactions)
-        factor, noise = posterior.errors(rows.groups, **fit.likelihood.noise_options)
+        factor, noise = posterior.errors(
+            rows.groups, is_learned=True, **fit.likelihood.noise_options
+        )
         if (local := self.local) is not None:
             assumed = 1 / fit.posterior.scales**2
             neighbours = Neighbours(self.terms.inputs, local.joint, local.centres, assumed, noise)
         missed = priors.GAIN * float(noise.mean() / np.sum(posterior.scales**2))
-        return FitVariance(
-            np.delete(factor, self.hidden, axis=0).astype(np.float32), neighbours, missed
-        )
+        ahead = posterior.unseen_deviations()
+        factor[ahead > 0] = 0.0
+        factor, ahead = (np.delete(each, self.hidden, axis=0) for each in (factor, ahead))
+        return FitVariance(factor.astype(np.float32), neighbours, missed, ahead)
 
     def _unshrunk(self, fit: Fit, interactions: bool) -> Posterior:
         """Return the posterior with its lines and labels all but free.
@@ -109,7 +112,7 @@ class Draw:
         if interactions:
             return fit.posterior
         whole, is_free = fit.posterior, np.zeros(len(fit.design.owners), bool)
-        is_free[np.flatnonzero(is_plain(self.terms.additive))] = True
+        is_free[np.flatnonzero(is_of(self.terms.additive, *PLAIN))] = True
         information = whole.scales**2 @ fit.design.features**2 + 1e-300
         floors = is_free * _FREE_STRENGTH * fit.noise / information
         design = replace(fit.design, variances=np.maximum(fit.design.variances, floors))

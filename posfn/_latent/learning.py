@@ -7,7 +7,8 @@ import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.aspects import Aspect
-from posfn._columns.coordinates import Coordinate, Levels, Trend, evaluate
+from posfn._columns.coordinates import Coordinate, Cycle, Levels, Line, Trend, evaluate
+from posfn._columns.trends import Path, Varying
 from posfn._latent import priors
 from posfn._latent.broad import ROWS, Candidate, learn_joints
 from posfn._latent.evidence import Fit
@@ -15,7 +16,7 @@ from posfn._latent.joint import Joint, landmark_count
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.posterior import Design, level_design
 from posfn._latent.rows import Rows
-from posfn._latent.terms import LINES, Terms, is_plain, owners_of
+from posfn._latent.terms import PLAIN, Terms, is_of, owners_of
 
 STATIONARY_LANDMARKS = 200  # in the fit; so smooth a kernel needs few
 _FAINT = 0.05  # a feature whose signal over noise is less, on all the rows, is dropped
@@ -62,12 +63,12 @@ def learn_terms(
     is_kept = fit.posterior.strengths * variances / fit.design.variances > _FAINT
     is_kept |= np.ptp(design.features, axis=0) == 0  # such as a label of the held-out rows alone
     if not interactions:  # a table of effects lists their errors
-        is_kept[np.flatnonzero(is_plain(blocks))] = True
+        is_kept[np.flatnonzero(is_of(blocks, *PLAIN))] = True
     blocks, fit = _keeping(
         is_kept, blocks, replace(fit, design=replace(fit.design, variances=variances))
     )
     fit, likelihoods = _best_scale(fit, likelihoods, rows)
-    is_curve = np.repeat([isinstance(b, Trend) for b in blocks], [len(b.table.T) for b in blocks])
+    is_curve = is_of(blocks, Trend)
     if is_curve.any() and fit.posterior.gain(np.flatnonzero(is_curve)) < priors.GAIN:
         blocks, fit = _keeping(~is_curve, blocks, fit)
         fit, likelihoods = _best_scale(fit, likelihoods, rows)
@@ -79,6 +80,11 @@ def learn_terms(
     W = evaluate(inputs.coordinates, rows.X[:ROWS])
     scales = priors.BROAD_SCALE * inputs.relevance
     candidates = [Candidate(W, inputs.groups, scales, priors.SOFTNESS, landmark_count(W.shape[1]))]
+    if _is_lone_series(aspects):
+        additive = _scaled(blocks, (fit := fit.improved(rows, n_updates=5)).design.variances)
+        return Terms(additive, inputs.coordinates, (), None, fit.noise, likelihoods), candidates[
+            0
+        ].unit
     # The stationary term sees the numeric columns with no warp, which would roughen it.
     lines = tuple(aspect.lines[0] for aspect in aspects if aspect.lines)
     softness, own = priors.STATIONARY_SOFTNESS, [bool(aspect.lines) for aspect in aspects]
@@ -93,9 +99,8 @@ def learn_terms(
                 W, np.arange(len(lines)), scales, (softness,) * 2, count, priors.STATIONARY_VARIANCE
             )
         )
-    variances, noise = learn_joints(
-        kept := candidates[:], fit, rows, rng, lines=LINES * bool(lines)
-    )
+    owners = fit.design.owners[np.flatnonzero(is_of(blocks, Line, Path, Varying))]
+    variances, noise = learn_joints(kept := candidates[:], fit, rows, rng, lines=owners)
 
     broad = replace(candidates[0].unit, first=len(lines))
     joints = tuple(
@@ -104,6 +109,12 @@ def learn_terms(
     )
     coordinates = (*lines, *inputs.coordinates)
     return Terms(_scaled(blocks, variances), coordinates, joints, None, noise, likelihoods), broad
+
+
+def _is_lone_series(aspects: list[Aspect]) -> bool:
+    """Tell whether there is only time and one cycle of it, whose drift is their interaction."""
+    is_time = any(isinstance(block, Path) for block in aspects[0].blocks)
+    return is_time and len(aspects) <= 2 and aspects[-1].inputs.column == aspects[0].inputs.column
 
 
 def _keeping(
@@ -167,19 +178,22 @@ def _choose_inputs(
     )
     coordinates, relevance = [aspect.inputs for aspect in aspects], list(_relevance(sizes))
     for index, (place, effect) in enumerate(zip(coordinates[:], effects, strict=True)):
-        if place.table.shape[1] > (2 if isinstance(place, Levels) else 1) and sizes[index] > 0.01:
+        is_wide = place.table.shape[1] > (2 if isinstance(place, Levels) else 1)
+        if is_wide and sizes[index] > 0.01 and _sources(place, rows) >= priors.LABEL_ROWS:
             table = sum(block.table @ weights[own, None] for block, own in effect)
-            if isinstance(place, Levels):
-                table = table * (_sources(place, rows) >= priors.LABEL_ROWS)[:, None]
             coordinates.append(replace(place, table=table / sizes[index]))
             relevance[index] *= 0.7
             relevance.append(relevance[index])
     return Inputs(tuple(coordinates), np.array(relevance)), sizes
 
 
-def _sources(levels: Levels, rows: Rows) -> IntArray:
-    """Return how many rows, or groups, each label has."""
-    codes = levels.positions(rows.X[:, levels.column])
-    if rows.groups is not None:
-        codes = np.unique([codes, rows.groups], axis=1)[0]
-    return np.bincount(codes, minlength=len(levels.table))
+def _sources(place: Coordinate, rows: Rows) -> float:
+    """Return how many rows or groups a label has on average, or how many turns a cycle."""
+    x = rows.X[:, place.column]
+    if isinstance(place, Levels):
+        codes = place.positions(x)
+        count = len(x) if rows.groups is None else np.unique([codes, rows.groups], axis=1).shape[1]
+        return count / len(np.unique(codes))
+    assert isinstance(place, Cycle)
+    turns = float(np.nanmax(x) - np.nanmin(x)) / place.period
+    return turns if turns > 1 else len(x) / len(place.table)

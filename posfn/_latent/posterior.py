@@ -247,6 +247,15 @@ class Posterior:
             / 2
         )
 
+    def unseen_deviations(self) -> FloatArray:
+        """Return the deviation of each weight whose feature is zero on the rows, and else zero.
+
+        A variance that rests on few weights is itself in doubt, and its mean is above its mode.
+        """
+        owners, variances = self.design.owners, self.design.variances
+        freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self._priors)[owners]
+        return np.sqrt(variances * (1 + 2 / np.maximum(freedom, 1e-6))) * (self.strengths == 0)
+
     @property
     def log_prior(self) -> float:
         """What the log evidence has beside the log-likelihood, at a noise of 1."""
@@ -282,12 +291,18 @@ class Posterior:
         return self.values - self.doubts(leverages) * self.scales * self.residuals
 
     def errors(
-        self, groups: IntArray | None, least_noise: float = 0.0, *, is_known: bool = False
+        self,
+        groups: IntArray | None,
+        least_noise: float = 0.0,
+        *,
+        is_known: bool = False,
+        is_learned: bool = False,
     ) -> tuple[FloatArray, FloatArray]:
         """Return a factor of the weights' covariance, and the noise that each row shows.
 
         It is a sandwich around that noise, whose prior part stands for the bias. The residuals may
-        only raise a known `least_noise`, and by one factor.
+        only raise a known `least_noise`, and by one factor. They raise the prior with the noise,
+        but one that `is_learned` at most twofold.
         """
         kept, squares = 1 - self.leverages, self.residuals**2
         known = KNOWN_NOISE_ROWS * is_known
@@ -301,6 +316,8 @@ class Posterior:
         else:
             excess = _excess_by_group(influence, self.residuals / np.sqrt(noise), groups)
         middle = excess + np.eye(len(self.factor))
+        if is_learned and self.noise < noise / 2:
+            middle -= (1 - 2 * self.noise / noise) * (np.eye(len(middle)) - influence.T @ influence)
         factor = self.factor.astype(dtype) @ cholesky(middle).astype(dtype)
         return np.sqrt(noise) * factor, noise * ratios
 

@@ -40,7 +40,8 @@ FORESEEN = 0.2
 # columns share, and for each column's own.
 SHARED_ROWS, COLUMN_ROWS = 60, 20
 
-# A label's own effect places it in the joint kernels, once no one row or group decides that effect.
+# A label's or a phase's own effect places it in the joint kernels, if so many rows, groups or turns
+# share that effect. With fewer it would tell each row its own target.
 LABEL_ROWS = 10
 
 # The level's deviation, which is so large that the level is free.

@@ -9,12 +9,13 @@ from sklearn.gaussian_process.kernels import Kernel
 from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Columns
-from posfn._columns.coordinates import Coordinate, Levels, Line, evaluate, slopes
+from posfn._columns.coordinates import Coordinate, Jump, Levels, Line, Missing, evaluate, slopes
 from posfn._latent.joint import Joint
 from posfn._latent.likelihood import Likelihood
 from posfn._stored import Part
 
 LINES = 1  #: the owner of every column's lines
+PLAIN = Line, Jump, Levels, Missing  #: the blocks that a linear model would have
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,9 @@ def owners_of(blocks: tuple[Coordinate, ...]) -> IntArray:
     return np.repeat(owners, [block.table.shape[1] for block in blocks]).astype(np.intp)
 
 
-def is_plain(blocks: tuple[Coordinate, ...]) -> Any:
-    """Tell for each feature whether it is a line or a label's, as a linear model would have."""
-    kinds = np.array([isinstance(block, Line | Levels) for block in blocks], bool)
+def is_of(blocks: tuple[Coordinate, ...], *classes: type) -> Any:
+    """Tell for each feature whether its block is of exactly one of these classes."""
+    kinds = np.array([type(block) in classes for block in blocks], bool)
     return np.repeat(kinds, [block.table.shape[1] for block in blocks])
 
 

@@ -46,12 +46,13 @@ class FitVariance(Part):
     factor: NDArray[Any]  #: if large, in single precision, which halves a stored model
     neighbours: Neighbours | None = None
     missed: float = 0.0  #: the variance of terms too faint to have been found
+    ahead: Any = 0.0  #: the deviations of weights that no row could show, such as the future's
 
     def __call__(self, basis: FloatArray, X: FloatArray) -> FloatArray:
         """Return the variance at the rows X, whose features are `basis`."""
         variances = squared_norms(basis @ self.factor) + self.missed
-        if self.neighbours is None:
-            return variances
-        # Where the local kernel has rows, it makes up for the errors of the weights.
-        left, excess = self.neighbours(X)
-        return left * (variances + excess * self.neighbours.joint.variance)
+        if self.neighbours is not None:
+            # Where the local kernel has rows, it makes up for the errors of the weights.
+            left, excess = self.neighbours(X)
+            variances = left * (variances + excess * self.neighbours.joint.variance)
+        return variances + squared_norms(basis * self.ahead)

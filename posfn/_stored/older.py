@@ -64,7 +64,7 @@ def _fills(kind: str, /, **added: Any) -> None:
 
 
 _fills("posfn.Certificate", kind="stopping_rule")
-_fills("posfn.FitVariance", missed=0.0)
+_fills("posfn.FitVariance", missed=0.0, ahead=0.0)
 _fills("posfn.Joint", first=0)
 _fills("posfn.TableKernel", others=())
 _fills("posfn.SoSFunction", _columns=None, _order=None)

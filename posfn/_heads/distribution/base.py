@@ -105,9 +105,11 @@ class Base(Part):
     ) -> tuple[FloatArray, FloatArray]:
         """Return each row's centre and spread, on the scale."""
         shifts, logs = (np.hstack(self.height.curves(fitted)) @ self.curves).T
-        squares = np.exp(2 * (logs + self.widths(X))) + self.excess(fitted, variances)
-        spreads = self.stretch * np.sqrt(squares)
-        return self.scale(fitted) + spreads * (shifts + self.shifts(X)), spreads
+        noise = np.exp(logs + self.widths(X))
+        spreads = self.stretch * np.sqrt(noise**2 + self.excess(fitted, variances))
+        # The shift is the noise's skew, which a large doubt about the prediction does not share.
+        moves = np.minimum(spreads, 2 * noise) * (shifts + self.shifts(X))
+        return self.scale(fitted) + moves, spreads
 
 
 def fit_base(
