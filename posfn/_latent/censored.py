@@ -52,7 +52,4 @@ class Censored(Likelihood):
 
 
 def censored_likelihoods(likelihoods: tuple[Likelihood, ...]) -> tuple[Likelihood, ...]:
-    import os
-
-    names = os.environ.get("CL", "sqrt log").split()
-    return tuple(Censored(each.link) for n in names for each in likelihoods if each.link.name == n)
+    return tuple(Censored(each.link) for each in likelihoods if each.link.name != "identity")
