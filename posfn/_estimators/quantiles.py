@@ -23,6 +23,7 @@ from posfn._heads.quantiles import (
     QuantileTask,
     check_size,
     floor_reaches,
+    guiding_levels,
     plan_quantiles,
     stack_levels,
 )
@@ -159,11 +160,14 @@ class SoSQuantileRegressor(TableEstimator):
         task, plan = plan_quantiles(exact, sample)
         plan = replace(plan, intercept=self.fit_intercept)
 
-        head = tune_head(task, plan, sample, settings, shapes, levels)
+        self._guides = guiding_levels(len(levels), is_all=shapes is not None)
+        weights = sample.weights * len(levels) / len(self._guides)  # so that alpha suits both
+        tuning = replace(task, exact=replace(exact, levels=levels[self._guides], weights=weights))
+        head = tune_head(tuning, plan, sample, settings, shapes, levels)
         solution = solve_head(head, task)
         self._record(settings, head.tuned, solution.certificate)
-        self._measure_errors(head, exact, sample, shapes)
         self._features, self._factors, self.quantiles_ = head.features, solution.factors, levels
+        self._measure_errors(head, exact, sample, shapes)
         self.functions_ = [
             SoSFunction(
                 head.features, np.hstack(self._factors[: k + 1]), bound, columns=sample.columns
@@ -183,7 +187,7 @@ class SoSQuantileRegressor(TableEstimator):
         assert trial.predictions is not None
         self._reaches, self._widens, of_fit = np.array(-1.0), False, None
         if head.settings.is_latent:
-            self._reaches = floor_reaches(task, rows, trial.predictions)
+            self._reaches = floor_reaches(task, head.rows, stack_levels(head.basis, self._factors))
         if isinstance(head, Squares) and head.latent is not None:
             self._widens, of_fit = True, LatentVariance.of(head.latent, head.features.members)
         self._doubt = doubt_of(sample, of_fit, head.latent if self._widens else None)
@@ -216,11 +220,11 @@ class SoSQuantileRegressor(TableEstimator):
         return np.concatenate(parts)
 
     def _middle(self, points: FloatArray) -> FloatArray:
-        return self._levels(points).mean(axis=1)
+        return self._levels(points)[:, self._guides].mean(axis=1)
 
     def _quantiles_at(self, points: FloatArray) -> FloatArray:
         levels = self._levels(points)
-        middle, novelty = levels.mean(axis=1), self._doubt.novelty
+        middle, novelty = levels[:, self._guides].mean(axis=1), self._doubt.novelty
         levels *= np.minimum.accumulate((levels > self._reaches)[:, ::-1], axis=1)[:, ::-1]
         if novelty is not None and self._widens and (new := novelty.rows(points)).any():
             X, known = points[new], novelty.nearest_known(points[new])

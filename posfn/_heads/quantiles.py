@@ -18,6 +18,7 @@ from posfn._solvers.losses import PinballLoss, pinball
 from posfn._solvers.problem import SoSProblem
 
 _MANY_ROWS = 100  # from here three folds are as good a guide as five
+_GUIDES = 5
 _BUDGET = Budget(least=25, most=120)
 
 
@@ -46,7 +47,8 @@ class QuantileTask(Regression):
     def pose(self, basis: FloatArray, rows: IntArray) -> SoSProblem:
         n_levels = len(self.levels)
         running_sum = sparse.kron(sparse.csc_array(np.tri(n_levels)), sparse.eye_array(len(rows)))
-        return SoSProblem(basis, self.loss(rows), 1.0, n_levels, sparse.csc_array(running_sum))
+        link = sparse.csc_array(running_sum)
+        return SoSProblem(basis, self.loss(rows), 1.0, n_levels, link, is_chain=True)
 
     def predict(self, basis: FloatArray, factors: list[FloatArray]) -> FloatArray:
         return stack_levels(basis, factors)
@@ -57,6 +59,11 @@ class QuantileTask(Regression):
     def losses(self, rows: IntArray, predictions: FloatArray) -> FloatArray:
         residuals = self.targets[rows, None] - predictions
         return self.weights[rows] * pinball(residuals, self.levels).mean(axis=1)
+
+
+def guiding_levels(count: int, *, is_all: bool) -> IntArray:
+    """Return the positions of the few levels that stand for the rest in tuning."""
+    return np.linspace(0, count - 1, count if is_all else min(count, _GUIDES)).round().astype(int)
 
 
 def floor_reaches(task: QuantileTask, rows: IntArray, held_out: FloatArray) -> FloatArray:

@@ -1,6 +1,7 @@
 """The solvers of the sum-of-squares problem, and the one place that picks among them."""
 
 from posfn._solvers.backend import check_solver
+from posfn._solvers.chain import Chain
 from posfn._solvers.cones import Cone
 from posfn._solvers.conic import Conic
 from posfn._solvers.factored import Factored
@@ -10,7 +11,7 @@ from posfn._solvers.problem import SoSProblem
 from posfn._solvers.solver import Solver
 
 _OWN: dict[str, Solver] = {solver.name: solver for solver in (Factored(), Newton())}
-_PREFERRED = (NNLS(), Factored(rescue=Newton()), Newton())
+_PREFERRED = (NNLS(), Chain(), Factored(rescue=Newton()), Newton())
 
 
 def check_sos_solver(solver: object, cone: str) -> str:

@@ -42,10 +42,3 @@ def heavy_alpha(problem: SoSProblem, penalty: str) -> float:
         return problem.natural_alpha()
     size = float(np.mean(squared_norms(problem.features))) or 1.0
     return problem.natural_alpha() * problem.loss.unit() / size
-
-
-def penalty_curvature(alpha: float, penalty: str, size: float, unit: float) -> float:
-    """Return the penalty's curvature in a column of V, where |Q| is `size`."""
-    if penalty == "frobenius":
-        return 4 * alpha * size
-    return alpha * (2 + 4 * CURVED_SHARE * size / unit)

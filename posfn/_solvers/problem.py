@@ -37,6 +37,7 @@ class SoSProblem:
     total: tuple[FloatArray, float] | None = None  #: (T, t) adds sum_b <T_b, Q_b> = t
     constant: float = 0.0  #: added to the objective
     trace: float = 0.0  #: the multiple of I in C that is the main penalty, and keeps the rank low
+    is_chain: bool = False  #: M sums the blocks up to each level, and the loss is the pinball loss
 
     def apply_link(self, values: Any) -> Any:
         return values if self.link is None else self.link @ values
