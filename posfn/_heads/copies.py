@@ -27,6 +27,11 @@ def merge_copies(sample: Sample) -> Sample:
     rows, inputs, rest = rows[order], inputs[order], rest[order]
     new_input = np.append(True, np.any(inputs[1:] != inputs[:-1], axis=1))
     starts = np.flatnonzero(new_input | np.append(True, np.any(rest[1:] != rest[:-1], axis=1)))
+    assert sample.columns is not None
+    if len(starts) == new_input.sum() and all(
+        each.kind == "labels" for each in sample.columns.each
+    ):
+        return sample  # among labels alone, only the copies can show that there is no noise
     counts, firsts = np.diff(starts, append=len(rows)), np.flatnonzero(new_input[starts])
     copies = np.gcd.reduceat(counts, firsts)[np.cumsum(new_input) - 1]
     weights = np.zeros_like(sample.weights)

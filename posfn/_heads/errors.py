@@ -154,7 +154,7 @@ def linearise(
             shared = np.linalg.qr((np.array([stiffness, stiffness * fitted]) @ slopes @ spread).T)[
                 0
             ]
-            spread = spread - spread @ shared @ shared.T
+            spread, left_out = spread - spread @ shared @ shared.T, fitted
         axis, covered = head.features.axes[0], root @ spread
         ramps = axis.outward_slopes(covered.reshape(axis.size, -1)).reshape(-1, len(root))
         variance = FitVariance(np.vstack([covered, ramps]))

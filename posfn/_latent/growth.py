@@ -5,12 +5,13 @@ shaped column.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.coordinates import Coordinate, evaluate
+from posfn._latent import priors
 from posfn._latent.evidence import Fit
 from posfn._latent.posterior import Design, Posterior, precision_for
 from posfn._latent.rows import Rows
@@ -52,11 +53,12 @@ class Growth:
 
         The design of `fit` ends in this one.
         """
-        products, n_singles = self.products, len(self.owners)
+        is_idle, fit = self._without_idle_steps(fit, rows)
+        products = self.products.subset(np.flatnonzero(~is_idle))
         first, owner = len(fit.design.owners), fit.design.owners.max() + 1
-        variance, posterior = _FIRST_VARIANCE, fit.posterior
+        n_singles, variance, posterior = len(products.scales), _FIRST_VARIANCE, fit.posterior
         for _ in range(_ROUNDS if n_singles and with_products else 0):
-            fresh = replace(self, products=products)._candidates(posterior)
+            fresh = replace(self, products=products)._candidates(posterior, np.flatnonzero(is_idle))
             if not len(fresh.scales):
                 break
             products = products.joined(fresh)
@@ -71,7 +73,19 @@ class Growth:
             fit = replace(fit, design=design)
         return products, fit.improved(rows)
 
-    def _candidates(self, posterior: Posterior) -> Products:
+    def _without_idle_steps(self, fit: Fit, rows: Rows) -> tuple[Any, Fit]:
+        """Drop each column's narrow steps unless they gain. With signs, noise could only add up."""
+        is_idle, first = np.zeros(len(self.owners), bool), len(fit.design.owners) - len(self.owners)
+        if not len(narrow := np.unique(self.owners[self.owners % 3 == 0])):
+            return is_idle, fit
+        unsigned = replace(fit, design=replace(fit.design, n_signed=0)).improved(rows).posterior
+        for own in self.owners == narrow[:, None]:
+            is_idle[own] = unsigned.gain(first + np.flatnonzero(own)) < priors.GAIN
+        design = fit.design.part(np.append(np.ones(first, bool), ~is_idle))
+        fit = replace(fit, design=replace(design, n_signed=int(np.sum(~is_idle))))
+        return is_idle, fit.improved(rows)
+
+    def _candidates(self, posterior: Posterior, idle: IntArray) -> Products:
         """Return the products of a term and a step that the residuals most call for."""
         terms, table, steps = self.products, self.table, self.products.steps
         count, n_shaped = len(steps), steps.n_shaped
@@ -87,6 +101,7 @@ class Growth:
         scores[:, :n_shaped] *= signs[:, None]
         scores[:, n_shaped:] = np.abs(scores[:, n_shaped:])
         scores[:n_shaped, n_shaped:] = 0.0  # with a free step, both forms give one product
+        scores[:, idle] = scores[idle] = 0.0
         best = np.argsort(-scores.ravel(), kind="stable")[:_FRESH]
         parent, step = np.unravel_index(best[scores.ravel()[best] > _LEAST_SCORE], scores.shape)
         fresh = factors[parent]

@@ -51,8 +51,9 @@ def learn_terms(
     """
     blocks = tuple(block for aspect in aspects for block in (*aspect.blocks, *aspect.lines))
     design = Design.of(evaluate(blocks, rows.X), owners_of(blocks), 1 / max(len(blocks), 10))
-    # The more blocks compete for each row, the more evidence each must bring.
-    design = replace(design, thrift=min(len(blocks) / len(rows), 1.0))
+    # The more blocks compete for each row, beyond one column's, the more
+    # evidence each must bring.
+    design = replace(design, thrift=float(np.clip((len(blocks) - 4) / len(rows), 0, 1)))
     design = replace(design.beside(level_design(len(rows))).beside(extra), n_signed=0)
     fit = Fit.start(likelihoods[0], design, 0.3, rows).improved(rows, n_updates=3).measured(rows)
     # A term that one wild row decides fits that row well, so only the other rows can tell.

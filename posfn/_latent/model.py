@@ -139,4 +139,5 @@ def _has_few_rows(rows: Rows) -> bool:
     counts = np.full(rows.X.shape[1], len(rows))
     if rows.groups is not None:
         counts[is_constant_in_groups(rows.X, rows.groups)] = len(np.unique(rows.groups))
-    return bool(priors.SHARED_ROWS / len(rows) + np.sum(priors.COLUMN_ROWS / counts) > 1)
+    needed = priors.SHARED_ROWS / len(rows) + np.sum(priors.COLUMN_ROWS / counts)
+    return len(rows) >= 2 * FOLDS and bool(needed > 1)  # on fewer, a fold could learn nothing

@@ -272,12 +272,12 @@ class Posterior:
         local = np.zeros(len(self.scales) + 1)  # the last is the neighbourhoods' padding
         if self.near is not None:
             local[self.near.groups] = 1 - np.sum(self._whiteners**2, axis=1)
-        return np.clip(local[:-1] + squared_norms(self.influence), 0, _MOST_LEVERAGE)
+        most = 1 - 10 * _RESOLUTION[self.design.features.dtype.type]
+        return np.clip(local[:-1] + squared_norms(self.influence), 0, most)
 
-    def doubts(self, leverages: FloatArray | None = None) -> FloatArray:
+    def doubts(self) -> FloatArray:
         """Return each value's variance given the other rows, over the noise."""
-        leverages = self.leverages if leverages is None else leverages
-        return leverages / (1 - leverages) / np.maximum(self.scales**2, 1e-300)
+        return self.leverages / (1 - self.leverages) / np.maximum(self.scales**2, 1e-300)
 
     def left_out(
         self, shares: FloatArray | float = 1.0, *, keeps_level: bool = False
@@ -287,8 +287,8 @@ class Posterior:
         Where the fit is flat, a level without the row would only tell that row's target.
         """
         level = keeps_level * self.scales**2 / (self.scales @ self.scales)
-        leverages = shares * np.maximum(self.leverages - level, 0)
-        return self.values - self.doubts(leverages) * self.scales * self.residuals
+        pulls = shares * np.maximum(self.leverages - level, 0) / (1 - shares * self.leverages)
+        return self.values - pulls * self.residuals / np.maximum(self.scales, 1e-150)
 
     def errors(
         self,

@@ -21,7 +21,7 @@ from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.progress import Bounds, Stall
 from posfn._solvers.solver import Solver
 
-_FEWEST_LEVELS, _LARGEST_ORDER = 8, 32  # otherwise descent on factors is quicker
+_FEWEST_LEVELS, _LARGEST_ORDER = 10, 32  # otherwise descent on factors is quicker
 _ROUGH_TOLERANCE, _PATIENCE = 3e-3, 15
 
 

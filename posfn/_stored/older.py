@@ -133,7 +133,12 @@ def _regressor(state: State) -> State:
             ceiling - functions[0].offset,
         )
         state["_intervals"] = _new("Intervals", old, len(old.residuals))
-        return {"_target_name": None, "_reaches": -1.0, "_widens": False, "_guides": [0]} | state
+        return {
+            "_target_name": None,
+            "_reaches": -1.0,
+            "_widens": False,
+            "_guides": slice(None),
+        } | state
     if (kept := state.get("_intervals")) is not None:
         kept = replace(kept, bounds=tuple(end - functions[0].offset for end in kept.bounds))
     state["_intervals"] = kept and _new("Intervals", kept, kept.n_rows)

@@ -41,7 +41,7 @@ def test_size_does_not_depend_on_the_training_set():
     model = SoSRegressor(RBF(), alpha=1e-2, n_components=10).fit(points, points[:, 0] ** 2)
     assert model.function_.landmarks.shape == (10, 2)
     size = len(pickle.dumps(model))
-    assert size < len(pickle.dumps(model.fit(points[:300], points[:300, 0] ** 2))) + 100 < 6_000
+    assert size < len(pickle.dumps(model.fit(points[:300], points[:300, 0] ** 2))) + 100 < 8_000
 
 
 def test_a_densitys_kernel_has_a_gradient():

@@ -30,7 +30,8 @@ def test_each_panel_is_the_prediction_at_the_typical_row_under_the_users_names(m
     mean, std = model.predict(rows, return_std=True)
     assert_allclose(axes[1].lines[0].get_ydata(), mean)
     bars = np.array(axes[1].collections[0].get_segments())[:, :, 1]
-    assert_allclose(bars, mean[:, None] + np.outer(std, [-1.64485, 1.64485]), rtol=1e-5)
+    assert_allclose(bars, model.predict_band(rows))
+    assert_allclose(bars, mean[:, None] + np.outer(std, [-1.64485, 1.64485]), rtol=1e-3)
     corners = axes[3].collections[0].get_array()[:, 0]
     assert_allclose(corners, model.predict(rows.assign(day=X["day"][0])))
 

@@ -97,6 +97,7 @@ def test_prints_and_clones(name):
 @pytest.mark.parametrize(
     "name", [name for name, record in RECORDS.items() if record["fit"] and record["fitted"]]
 )
+@pytest.mark.filterwarnings("ignore:X has missing values in column")
 def test_a_clone_refits(name):
     stored, record = load(name), RECORDS[name]
     refitted = ask(clone(stored), record["fit"], name)

@@ -211,7 +211,7 @@ class _Search:
             )
             rows = [[first * left.T, 0 * left.T], [across * right.T, own * right.T]]
             design, scales = (
-                Design(np.block(rows).T, variances, owners, most=4.0),
+                Design(np.block(rows).T, variances, owners, most=1.0),
                 np.tile(roots, 2),
             )
             fit = Posterior(design, scales, scales * np.concatenate(target), 1.0, n_updates=1)

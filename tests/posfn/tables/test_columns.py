@@ -137,7 +137,9 @@ def test_a_column_that_was_empty_in_fit_is_ignored_whatever_it_holds_later(curva
 
 def test_gaps_that_fit_never_saw_get_a_middling_answer():
     rows = TABLE.iloc[:20].assign(day=pd.NaT, rooms=None)
-    assert_allclose(fitted().predict(rows), TRUTH[:20] - (SHOP * (SEASON - 1))[:20], atol=0.8)
+    with pytest.warns(UserWarning, match="'rooms', 'day', which had none in fit"):
+        answers = fitted().predict(rows)
+    assert_allclose(answers, TRUTH[:20] - (SHOP * (SEASON - 1))[:20], atol=0.8)
 
 
 def test_a_gap_can_carry_information():

@@ -12,6 +12,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import TimeSeriesSplit
 
 from posfn import SoSProgram, SoSQuantileRegressor, SoSRegressor
+from posfn._latent import draws
 from posfn._latent import model as latent
 from posfn.datasets import load_seattle_weather
 
@@ -161,7 +162,8 @@ def test_weights_count():
 @pytest.mark.parametrize("exact_rows", [50, 300])
 def test_rows_beyond_the_exact_ones_still_count(exact_rows, monkeypatch):
     monkeypatch.setattr(latent, "EXACT_ROWS", exact_rows)
-    monkeypatch.setattr(latent, "_LOCAL_ROWS", 3 * exact_rows)
+    monkeypatch.setattr(draws, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(draws, "_LOCAL_ROWS", 3 * exact_rows)
     assert error(SoSRegressor(fitted().kernel_).fit(X, Y)) < (0.36 if exact_rows == 300 else 0.7)
 
 
@@ -171,7 +173,7 @@ def test_quantiles_hold_on_new_rows_though_the_latent_model_is_close_to_its_own(
     assert_allclose(np.mean(NEW_Y[:, None] < quantiles, axis=0), LEVELS, atol=0.05)
     assert np.mean((ends[:, 0] < NEW_Y) & (ends[:, 1] > NEW_Y)) == pytest.approx(0.8, abs=0.07)
     assert np.diff(quantiles).min() >= 0
-    assert_allclose(model.functions_[1](NEW), quantiles[:, 1])
+    assert_allclose(model.functions_[1](X), model.predict(X)[:, 1])
     refit = SoSQuantileRegressor(LEVELS, kernel=model.kernel_, alpha=model.alpha_).fit(X, Y)
     assert_array_equal(refit.predict(NEW), quantiles)
 

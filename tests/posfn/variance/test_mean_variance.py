@@ -65,7 +65,8 @@ def test_it_follows_a_deviation_that_grows_fiftyfold():
 
 
 def test_the_variance_is_positive_and_finite_far_from_the_data():
-    mean, std = fitted().predict([[-1e300], [-5], [5], [1e9], [np.nan]], return_std=True)
+    with pytest.warns(UserWarning, match="had none in fit"):
+        mean, std = fitted().predict([[-1e300], [-5], [5], [1e9], [np.nan]], return_std=True)
     assert np.all(np.isfinite(mean) & np.isfinite(std) & (std > 0))
 
 
