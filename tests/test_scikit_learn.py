@@ -17,7 +17,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer, OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.utils import estimator_checks as checks
 
-from posfn import SoSDensity, SoSIntensity, SoSMeanVariance, SoSQuantileRegressor, SoSRegressor
+from posfn import (
+    SoSDensity,
+    SoSDistributionRegressor,
+    SoSIntensity,
+    SoSMeanVariance,
+    SoSQuantileRegressor,
+    SoSRegressor,
+)
 from sparse_pe import (
     LSPI,
     EpisodeKFold,
@@ -63,6 +70,7 @@ def expected_failures(estimator):
 @checks.parametrize_with_checks(
     [
         SoSMeanVariance(alpha=1.0, cv=2),
+        SoSDistributionRegressor(),
         AnyWindow([(-200, 200)], kernel=RBF(50.0), alpha=1.0, n_components=5),
         GaussianGrid(2),
         TileCoding(2, n_tilings=2),
@@ -105,7 +113,13 @@ def test_the_checks_that_need_no_table(estimator):
 
 @pytest.mark.parametrize(
     "estimator",
-    [SoSRegressor(), SoSMeanVariance(), SparseRegressor(OMP(1)), SparseRegressorCV(OMP())],
+    [
+        SoSRegressor(),
+        SoSMeanVariance(),
+        SoSDistributionRegressor(),
+        SparseRegressor(OMP(1)),
+        SparseRegressorCV(OMP()),
+    ],
     ids=str,
 )
 def test_a_model_of_a_mean_serves_as_a_regressor(estimator):

@@ -8,7 +8,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from posfn import SoSDensity, SoSMeanVariance, SoSQuantileRegressor, SoSRegressor
+from posfn import (
+    SoSDensity,
+    SoSDistributionRegressor,
+    SoSMeanVariance,
+    SoSQuantileRegressor,
+    SoSRegressor,
+)
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"x": RNG.uniform(size=80), "z": RNG.uniform(size=80)})
@@ -33,6 +39,7 @@ class Recorder(pickle.Unpickler):
         SoSRegressor("rbf"),
         SoSQuantileRegressor(),
         SoSMeanVariance(),
+        SoSDistributionRegressor(),
         SoSDensity(),
     ],
     ids=str,

@@ -147,12 +147,18 @@ def _levels(blank: Levels, x: FloatArray, y: FloatArray) -> list[Aspect]:
         return replace(blank, table=table)
 
     places = indicators = np.eye(len(order)) if len(order) > 2 else np.array([[0.0], [2**0.5]])
+    apart = np.full(places.shape[1], (len(order) > 2) / len(order) ** 0.5)
     if len(order) > _CODE_SIZE:
-        places = np.random.default_rng(0).normal(size=(len(order), _CODE_SIZE))
+        apart = np.eye(_CODE_SIZE)[0]
+        places = np.random.default_rng(0).normal(size=(len(order), _CODE_SIZE)) * (1 - apart)
         places /= np.linalg.norm(places, axis=1, keepdims=True)
-    return [
-        Aspect((centred(indicators),), centred(2**0.5 * places, _trust(shares * len(x))[:, None]))
-    ]
+    trust = _trust(shares * len(x))
+    inputs = centred(2**0.5 * places, trust[:, None])
+    # A new label lies as far out as a rare one, in a direction of its own. At the mean of them all,
+    # a kernel would take it for an extreme.
+    is_new = ~np.isin(np.arange(len(blank.table)), order)
+    inputs.table[is_new] = 2**0.5 * np.quantile(trust, 0.1) * apart
+    return [Aspect((centred(indicators),), inputs)]
 
 
 def _trust(n_rows: Any) -> Any:

@@ -135,26 +135,16 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
         self._record(settings, tuned, certificate)
         return self
 
-    def _answers(
-        self, X: ArrayLike, answer: Callable[[Laws, slice], FloatArray], width: int = WIDTH
-    ) -> FloatArray:
+    def _laws(self, X: ArrayLike) -> Laws:
+        """Return the rows' distributions, which count from the floor."""
         check_is_fitted(self, "certificate_")
-        return self._answers_at(self._points(X), answer, width)
-
-    def _answers_at(
-        self, points: FloatArray, answer: Callable[[Laws, slice], FloatArray], width: int = WIDTH
-    ) -> FloatArray:
-        """Join `answer` over blocks of rows. It gets their laws, which count from the floor."""
-        fitted = self._centre(points)
+        fitted = self._centre(points := self._points(X))
         variances = self._doubt(self._centre, points, fitted, with_groups=False)
-        laws = self._distribution(points, fitted, variances)
-        return np.concatenate(
-            [answer(laws[own], own) for own in row_blocks(len(points), 8 * width)]
-        )
+        return self._distribution(points, fitted, variances)
 
     def predict(self, X: ArrayLike) -> FloatArray:
         r"""Return the mean :math:`\int y \, dF(y)`, of shape (n_samples,). It is always finite."""
-        return self._answers(X, lambda laws, _: self._floor + laws.mean())
+        return _in_blocks(self._laws(X), lambda laws, _: self._floor + laws.mean())
 
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> FloatArray:
         r"""Return :math:`\min \{y : F(y) \ge \tau\}`, of shape (n_samples, len(quantiles)).
@@ -164,7 +154,9 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
         levels = check_vector("quantiles", np.atleast_1d(quantiles))
         if levels.min() <= 0 or levels.max() >= 1:
             raise ValueError(f"quantiles must lie strictly between 0 and 1; got {levels}.")
-        return self._answers(X, lambda laws, _: self._floor + laws.quantiles(levels), len(levels))
+        return _in_blocks(
+            self._laws(X), lambda laws, _: self._floor + laws.quantiles(levels), len(levels)
+        )
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> FloatArray:
         r"""Return the quantiles at :math:`(1 \mp \text{coverage}) / 2`, of shape (n_samples, 2).
@@ -177,7 +169,9 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
     def cdf(self, X: ArrayLike, values: ArrayLike) -> FloatArray:
         r"""Return :math:`F(v) = P(y \le v)`, of shape (n_samples, len(values))."""
         places = _check_values(values)
-        return self._answers(X, lambda laws, _: laws.cdf(places - self._floor), len(places))
+        return _in_blocks(
+            self._laws(X), lambda laws, _: laws.cdf(places - self._floor), len(places)
+        )
 
     def hazard(self, X: ArrayLike, values: ArrayLike) -> FloatArray:
         r"""Return :math:`h(v) = F'(v) / (1 - F(v))`, of shape (n_samples, len(values)).
@@ -186,7 +180,9 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
         rounded down.
         """
         places = _check_values(values)
-        return self._answers(X, lambda laws, _: laws.hazard(places - self._floor), len(places))
+        return _in_blocks(
+            self._laws(X), lambda laws, _: laws.hazard(places - self._floor), len(places)
+        )
 
     def sample(self, X: ArrayLike, n_samples: int = 1, random_state: Seed = 0) -> FloatArray:
         """Return :math:`F^{-1}(U)` for uniform U: `n_samples` independent draws for each row."""
@@ -196,17 +192,16 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
         def draws(laws: Laws, _: slice) -> FloatArray:
             return self._floor + laws.quantiles(rng.random((len(laws), n_samples)))
 
-        return self._answers(X, draws, n_samples)
+        return _in_blocks(self._laws(X), draws, n_samples)
 
     def crps(self, X: ArrayLike, y: ArrayLike) -> FloatArray:
         r"""Return each row's :math:`\int (F(v) - 1[y \le v])^2 dv`, in the units of y.
 
         This is the continuous ranked probability score, and lower is better. No y may be censored.
         """
-        check_is_fitted(self, "certificate_")
-        points = self._points(X)
-        targets = check_vector("y", np.asanyarray(y).ravel(), len(points)) - self._floor
-        return self._answers_at(points, lambda laws, own: laws.crps(targets[own]))
+        every = self._laws(X)
+        targets = check_vector("y", np.asanyarray(y).ravel(), len(every)) - self._floor
+        return _in_blocks(every, lambda laws, own: laws.crps(targets[own]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -214,5 +209,12 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
         return tags
 
 
+def _in_blocks(
+    laws: Laws, answer: Callable[[Laws, slice], FloatArray], width: int = WIDTH
+) -> FloatArray:
+    return np.concatenate([answer(laws[own], own) for own in row_blocks(len(laws), 8 * width)])
+
+
 def _check_values(values: ArrayLike) -> FloatArray:
-    return check_vector("values", np.clip(np.atleast_1d(np.asarray(values, float)), -1e300, 1e300))
+    places = np.atleast_1d(values)
+    return check_vector("values", places.clip(-1e300, 1e300) if places.dtype == float else places)

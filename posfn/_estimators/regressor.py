@@ -460,7 +460,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
         >>> X = np.linspace(0, 1, 200)[:, None]
         >>> y = np.random.default_rng(0).poisson(20 * X[:, 0])
         >>> low, high = SoSRegressor(loss="poisson").fit(X, y).predict_band([[0.5]])[0]
-        >>> bool(9 < low < high < 11)
+        >>> bool(8 < low < 10 < high < 12)
         True
         """
         check_is_fitted(self, "function_")

@@ -63,7 +63,7 @@ class TableEstimator(KernelEstimator):
         # A row of no weight may hold a label that no other does, and must not warn of it.
         points = columns.encode_raw(raw, warns=weights > 0)
         sample = Sample(points, targets, weights, check_groups(groups, len(targets)), columns)
-        sample = replace(sample, is_censored=_check_censored(censored, weights))
+        sample = replace(sample, is_censored=check_censored(censored, weights))
         is_learned = isinstance(settings.kernel, str | TableKernel) and settings.cone == "full"
         # A user's own splits may keep copies apart on purpose.
         if is_learned and isinstance(settings.cv, Integral | None):
@@ -145,7 +145,7 @@ def _check_targets(y: Any, n_rows: int) -> FloatArray:
     return check_vector(name, targets)
 
 
-def _check_censored(censored: Any, weights: FloatArray) -> Any:
+def check_censored(censored: Any, weights: FloatArray) -> Any:
     """Return the mask, or None if it marks no row that counts."""
     if censored is None:
         return None

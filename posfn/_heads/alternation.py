@@ -23,7 +23,7 @@ from posfn._latent.rows import capped
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 
-_FEW_ROWS = 1_000  # up to here a third round is cheap
+_ROUNDS = 2
 _COMPONENTS = 6
 _ALPHA = 100.0  # at 1 the penalty is the latent model's own prior, which it has spent already
 # Of the last variance, added to a squared residual before its logarithm. Without it the
@@ -83,7 +83,7 @@ def alternate(sample: Sample, settings: Settings) -> Iterator[Round]:
     exact, variances = data[:EXACT_ROWS], None
     splits = make_splits(sample, exact.positions, settings.cv, FOLDS, settings.seed)
     own_splits = [] if settings.cv is None else splits
-    for count in range(3 if len(exact) <= _FEW_ROWS else 2):
+    for count in range(_ROUNDS):
         settings.report(f"round {count + 1}: the mean, then the variance")
         mean = latent_for(plan, sample, settings, weighted)
         means = _crossed(mean, own_splits, settings.n_jobs)[:, 0]

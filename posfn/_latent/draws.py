@@ -163,7 +163,9 @@ def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int
     recipe.report("fitting the latent model")
     design = design.beside(extra)
     fit = Fit.start(likelihoods[0], design.on(train), terms.noise, rows)
-    fit, products = fit.improved(rows, n_updates=0).measured(rows).improved(rows, _STEPS), None
+    # The terms come with their amplitudes, but the extra features start afresh.
+    fit = fit.improved(rows, n_updates=2 * bool(len(extra.owners))).measured(rows)
+    fit, products = fit.improved(rows, _STEPS), None
     if growth is not None:
         own = replace(growth, table=growth.table[train])
         products, fit = own.grown(fit, rows, with_products=interactions)

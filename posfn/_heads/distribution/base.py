@@ -97,7 +97,9 @@ class Base(Part):
 
     def excess(self, fitted: FloatArray, variances: FloatArray) -> FloatArray:
         usual = np.exp(np.polyval(self.usual, self.height(fitted)))
-        reach = self.scale(fitted + np.sqrt(np.maximum(variances - usual, 0))) - self.scale(fitted)
+        stds, centres = np.sqrt(np.maximum(variances - usual, 0)), self.scale(fitted)
+        below = centres - self.scale(np.maximum(fitted - stds, fitted / 2))
+        reach = np.maximum(self.scale(fitted + stds) - centres, below)
         return reach**2 / _LOGISTIC_VARIANCE
 
     def __call__(

@@ -199,3 +199,17 @@ def test_one_level_needs_a_coverage():
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("penalty", ["trace", "frobenius"])
+def test_many_levels_reach_the_optimum_of_a_conic_solver(penalty):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(40, 1))
+    y, levels = X[:, 0] * rng.exponential(size=40) - 0.05, np.arange(1, 12) / 12
+    options = {"kernel": RBF(0.5), "alpha": 0.1, "n_components": 3, "penalty": penalty, "cv": 2}
+    ours, theirs = (
+        SoSQuantileRegressor(levels, solver=solver, **options).fit(X, y).certificate_
+        for solver in ("auto", "clarabel")
+    )
+    assert ours.converged
+    assert ours.objective == pytest.approx(theirs.objective, rel=1e-5)
