@@ -24,9 +24,7 @@ def main() -> None:
     new, rain = X[1096:], y[1096:].to_numpy()
     chances = 1 - model.cdf(new, [0, 10])
     for amount, chance in zip((0, 10), chances.T, strict=True):
-        print(
-            f"Days of 2015 over {amount} mm: {chance.sum():.0f} expected, {np.sum(rain > amount)} seen"
-        )
+        print(f"Days over {amount} mm: {chance.sum():.0f} expected, {np.sum(rain > amount)} seen")
     print(f"Mean CRPS: {model.crps(new, rain).mean():.2f} mm")
 
     figure = Figure(figsize=(9, 3.8), layout="constrained")

@@ -22,7 +22,9 @@ def main() -> None:
     X = patients[["age", "size", "grade", "nodes", "pgr", "er", "hormon", "chemo"]]
     years = (patients["dtime"] / 365.25).rename("years after surgery")
     is_alive = patients["death"] == 0
-    X, X_test, y, y_test, alive, alive_test = train_test_split(X, years, is_alive, random_state=0)
+    X, X_test, y, y_test, alive, alive_test = train_test_split(
+        X, years, is_alive, stratify=is_alive, random_state=0
+    )
 
     model = SoSDistributionRegressor().fit(X, y, censored=alive)
     print(model.certificate_)

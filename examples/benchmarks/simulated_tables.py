@@ -72,7 +72,7 @@ def problem_of(family, seed):
 
 
 def _signal(rng, X, options):
-    """Return a sum of lines, waves, steps and bowls of up to eight columns, perhaps with a product."""
+    """Return a sum of lines, waves, steps and bowls of up to eight columns, perhaps a product."""
     curves = [
         lambda x: x,
         lambda x: expit(20 * (x - rng.uniform(0.3, 0.7))),

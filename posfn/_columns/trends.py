@@ -1,8 +1,8 @@
 """The blocks of a column of time, which go on past its last value.
 
-Time has a line, a random walk and an integrated one. Its cycles may grow and drift, and labels may
-have slopes of their own. Each block ends in a feature that is zero on the data and grows beyond
-them. Nothing is known of its weight, so it holds the variance of what is still to come.
+Time has a line, a random walk, an integrated one, and swings about them. Its cycles may grow and
+drift, and labels may have slopes of their own. Each block ends in a feature that is zero on the
+data and grows beyond them. No row tells its weight, so it holds the variance of what is to come.
 """
 
 from dataclasses import dataclass, replace
@@ -10,10 +10,11 @@ from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import CubicSpline
+from sklearn.gaussian_process.kernels import Matern
 
 from posfn._base.typing import FloatArray
 from posfn._columns.columns import Column
-from posfn._columns.coordinates import Coordinate, Cycle, Levels
+from posfn._columns.coordinates import Coordinate, Cycle
 
 YEARS = 1500, 2200  #: a column of numbers within these, on a regular grid, holds years
 _FEWEST_TIMES = 8
@@ -22,6 +23,8 @@ _DAMPING, _RECENT_DAMPING = 1.0, 0.05
 _FARTHEST = 100.0  # likewise: beyond this the doubt stops growing
 _ONSET = 0.002  # likewise: a random walk's deviation is rounded off within this
 _BENDS, _DRIFTS, _HARMONICS = 24, 10, 6
+# Swings start small, or they would take a random walk's place and hide its doubt.
+_SWING, _SWING_SIZE, _SWINGS = Matern(0.02, nu=2.5), 0.15, 100
 _ALL_SLOPES = 400
 
 
@@ -29,8 +32,8 @@ _ALL_SLOPES = 400
 class Path(Coordinate):
     """A spline on `knots`, which run from 0 to 1 over the data. A missing value gives zero.
 
-    Five more rows of the table weigh what lies beyond: the damped slope at each end, and three
-    shapes of the distance d, which grow as d^0.5, d^1.5, and as what the damping takes off d.
+    Six more rows of the table weigh what lies beyond: the damped slope at each end, and four shapes
+    of the distance d. Those grow as d^0.5, as d^1.5, as what the damping takes off d, and up to 1.
     """
 
     start: float
@@ -40,8 +43,8 @@ class Path(Coordinate):
 
     @cached_property
     def _spline(self) -> CubicSpline:
-        ends = (1, self.table[-5]), (1, self.table[-4])
-        return CubicSpline(self.knots, self.table[:-5], bc_type=ends)
+        ends = (1, self.table[-6]), (1, self.table[-5])
+        return CubicSpline(self.knots, self.table[:-6], bc_type=ends)
 
     def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
         with np.errstate(over="ignore"):
@@ -52,15 +55,16 @@ class Path(Coordinate):
         if derivative:
             roots = np.sqrt(d + _ONSET)
             shapes = [-kept * ~is_after, kept * is_after, (1 - d / 2 / roots**2) / roots]
-            shapes += [1.5 * np.sqrt(d), 1 - kept]
+            shapes += [1.5 * np.sqrt(d), 1 - kept, kept / self.damping]
             outward = np.sign(places - inside) * (d < _FARTHEST)
             values = self._spline(inside, 1) * (d == 0)[:, None]
-            values = (values + (shapes * outward).T @ self.table[-5:]) / self.span
+            values = (values + np.transpose(shapes * outward) @ self.table[-6:]) / self.span
         else:
             moved = self.damping * (1 - kept)
             shapes = [-moved * ~is_after, moved * is_after, d / np.sqrt(d + _ONSET)]
             values = (
-                self._spline(inside) + np.transpose([*shapes, d**1.5, d - moved]) @ self.table[-5:]
+                self._spline(inside)
+                + np.transpose([*shapes, d**1.5, d - moved, 1 - kept]) @ self.table[-6:]
             )
         return values * ~np.isnan(X[:, [self.column]])
 
@@ -96,7 +100,7 @@ def is_time(column: Column, x: FloatArray, labels: list[FloatArray]) -> bool:
 
 
 def time_blocks(
-    position: int, x: FloatArray, periods: list[float], labels: list[Levels], n_knots: int
+    position: int, x: FloatArray, periods: list[float], labels: list[Coordinate], n_knots: int
 ) -> tuple[Coordinate, ...]:
     """Return blocks of about unit variance, for the finite times x."""
     distinct = np.unique(x)
@@ -112,8 +116,8 @@ def time_blocks(
     def path(
         values: FloatArray, slopes: FloatArray, future: int, size: float, damping: float = _DAMPING
     ) -> Path:
-        table = np.pad(np.vstack([values - values.mean(axis=0), slopes]), [(0, 3), (0, 1)])
-        table[future - 3, -1] = 1.0
+        table = np.pad(np.vstack([values - values.mean(axis=0), slopes]), [(0, 4), (0, 1)])
+        table[future - 4, -1] = 1.0
         return Path(position, size * table, float(start), span, knots, damping)
 
     line = path(knots[:, None], np.ones((2, 1)), 2, 12**0.5)
@@ -126,11 +130,16 @@ def time_blocks(
     ends = (bends[[1, -1]] - bends[[0, -2]]) / np.diff(knots)[[0, -1], None]
     bent = path(bends, ends, 1, 10.0, _RECENT_DAMPING)
 
+    # Swings die away beyond the data, and their doubt comes to their whole size.
+    swings = _features(_SWING(knots[:, None]))[:, :_SWINGS]
+    reach = max(_SWING.length_scale, step)
+    swinging = path(swings, swings[[0, -1]] * [[1 / reach], [-1 / reach]], 3, _SWING_SIZE, reach)
+
     def varying(time: Path, kept: list[int], other: Coordinate) -> Varying:
         time = replace(time, table=time.table[:, kept])
         return Varying(position, np.eye(len(kept) * other.table.shape[1]), time, other)
 
-    blocks: list[Coordinate] = [line, walk, bent]
+    blocks: list[Coordinate] = [line, walk, bent, swinging]
     for period in periods:
         if (turns := int(span / period)) >= 3:
             waves = _waves(position, period, period / (step * span))

@@ -28,7 +28,7 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
     :math:`h = g\,h_0`. Here :math:`h_0` is a base model's, about the latent model's fit, and
     :math:`g = \phi^\top Q \phi` is a sum of squares. For targets in :math:`(a_i, b_i]` it solves
 
-    .. math:: \min_{Q \succeq 0} \; \sum_i w_i \Big(H(a_i) - \log\big(1 - e^{H(a_i) - H(b_i)}\big)\Big)
+    .. math:: \min_{Q \succeq 0} \; \sum_i w_i \big(H(a_i) - \log(1 - e^{H(a_i) - H(b_i)})\big)
               + \text{alpha}\,R(Q).
 
     That covers a zero, a count and a censored target, and in the limit an exact one. Mass at the

@@ -160,7 +160,9 @@ class SoSQuantileRegressor(TableEstimator):
         task, plan = plan_quantiles(exact, sample)
         plan = replace(plan, intercept=self.fit_intercept)
 
-        self._guides = guiding_levels(len(levels), is_all=shapes is not None)
+        self._guides = guiding_levels(
+            len(levels), is_all=shapes is not None or not settings.is_latent
+        )
         weights = sample.weights * len(levels) / len(self._guides)  # so that alpha suits both
         tuning = replace(task, exact=replace(exact, levels=levels[self._guides], weights=weights))
         head = tune_head(tuning, plan, sample, settings, shapes, levels)

@@ -80,7 +80,7 @@ class LatentVariance(Part):
         return np.mean([draw(X, centres) for draw in self.draws], axis=0) + means.var(axis=(0, 2))
 
     def loadings(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
-        means = np.hstack(self._means(X))
+        means = np.hstack(list(self._means(X)))
         apart = (means - means.mean(axis=1)[:, None]) / np.sqrt(means.shape[1])
         own = (draw.loadings(X, fitted) / np.sqrt(len(self.draws)) for draw in self.draws)
         return np.hstack([apart, *own])

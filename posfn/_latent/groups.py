@@ -12,7 +12,7 @@ from posfn._latent.rows import Rows
 _MOST_GROUPS = 1_000  # the largest get an effect. Standard errors and folds count them all
 
 
-def is_constant_in_groups(X: FloatArray, groups: IntArray) -> Any:
+def is_constant_in_groups(X: Any, groups: Any) -> Any:
     """Tell for each column whether it has one value in each group."""
     _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
     X = np.nan_to_num(X, nan=np.inf)

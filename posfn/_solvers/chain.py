@@ -17,9 +17,11 @@ from posfn._base.typing import FloatArray
 from posfn._solvers.cones import Cone
 from posfn._solvers.interior.method import MAX_ITER, Aim, Move, Step, iterates
 from posfn._solvers.interior.pairs import Orthant, Semidefinite, packed, triangle, unpacked
+from posfn._solvers.losses import PinballLoss
 from posfn._solvers.problem import SoSProblem, SoSSolution
 from posfn._solvers.progress import Bounds, Stall
 from posfn._solvers.solver import Solver
+from posfn._solvers.spectrum import dual_spectra
 
 _FEWEST_LEVELS, _LARGEST_ORDER = 10, 32  # otherwise descent on factors is quicker
 _ROUGH_TOLERANCE, _PATIENCE = 3e-3, 15
@@ -48,7 +50,7 @@ class Chain(Solver):
         with tuned_threads(problem.features.size):
             for n_iter, point in enumerate(iterates(_Point.start(problem), is_solvable=True)):
                 u = problem.loss.nearest_dual(point.u)
-                spectra = np.linalg.eigvalsh(problem.dual_matrices(u))
+                spectra = dual_spectra(problem.dual_matrices(u))[0]
                 best.offer_primal(point.factors, point.values)
                 best.offer_dual(u, spectra)
                 stall.observe(point.pairs[0].gap + point.pairs[1].gap)
@@ -64,7 +66,7 @@ class Chain(Solver):
 
 @dataclass(frozen=True)
 class _Point:
-    """The blocks with their dual matrices, and the slacks of u in its box with their multipliers."""
+    """The blocks with their dual matrices, and u's slacks in its box with their multipliers."""
 
     problem: SoSProblem
     u: FloatArray
@@ -74,7 +76,8 @@ class _Point:
     def start(cls, problem: SoSProblem) -> Self:
         loss, sizes = problem.loss, np.mean(problem.features**2, axis=0)
         assert problem.linear is not None
-        low, high = loss.dual_box() or ()
+        assert isinstance(loss, PinballLoss)
+        low, high = loss.dual_box()
         costs = np.einsum("bjj->bj", problem.linear)
         level = loss.unit() * np.mean(high - low) / 2
         heights = 1 / (costs.size * sizes / loss.unit() + costs / level)
@@ -99,7 +102,7 @@ class _Point:
 
     @cached_property
     def _links(self) -> list[tuple[FloatArray, FloatArray, FloatArray]]:
-        """For each block from the top: its scaling, its system's root, and its pull on those below."""
+        """For each block from the top: its scaling, its system's root, and its pull on the rest."""
         problem, (i, j, weights) = self.problem, triangle(self.problem.features.shape[1])
         curvatures = np.zeros((problem.n_blocks, len(i), len(i)))
         roots = np.sqrt(self._stiffness).reshape(problem.n_blocks, -1)

@@ -129,7 +129,9 @@ def _regressor(state: State) -> State:
             state["_factors"],
             state["quantiles_"],
             state.pop("_scatter", level),
-            *map(state.pop, ("_residuals", "_residual_weights", "_near_floor")),
+            state.pop("_residuals"),
+            state.pop("_residual_weights"),
+            state.pop("_near_floor"),
             ceiling - functions[0].offset,
         )
         state["_intervals"] = _new("Intervals", old, len(old.residuals))

@@ -53,7 +53,7 @@ class MovedLevels(Part):
     ceiling: float
 
     def interval(self, X: FloatArray, fitted: FloatArray, _: Any, coverage: float) -> FloatArray:
-        pair = [np.abs(self.levels - (1 + side * coverage) / 2).argmin() for side in (-1, 1)]
+        pair = [int(np.abs(self.levels - (1 + side * coverage) / 2).argmin()) for side in (-1, 1)]
         pair = [0, -1] if coverage == self.levels[-1] - self.levels[0] else pair
         misses = np.max(self.residuals[:, pair] * [-1, 1], axis=1)
         mass = np.cumsum(self.weights[np.argsort(misses)])

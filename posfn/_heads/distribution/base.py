@@ -132,7 +132,7 @@ def fit_base(
     height = Height(unit / 100, float(logs.mean()), max(logs.std(), min(noise, 0.5), 1e-12))
     height = replace(height, ends=(height(fitted).min(), height(fitted).max() + 0.5))
     line = np.hstack(height.curves(fitted)[1::-1])
-    usual = np.linalg.lstsq(line, np.log(variances + 1e-300), rcond=0.1)[0]
+    usual: Any = np.linalg.lstsq(line, np.log(variances + 1e-300), rcond=0.1)[0]
     # A left-out fit's variance is approximate, and far too large where the row had much pull.
     variances = np.minimum(variances, _MOST_DOUBT * np.exp(line @ usual))
     top, blank = 3 * max(np.abs(seen.y).max(), unit), Effects(())

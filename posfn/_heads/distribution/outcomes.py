@@ -50,7 +50,7 @@ class Support(Part):
     def widened(self, ends: FloatArray) -> FloatArray:
         """Move an interval's ends out by the round-off of a lattice that is not whole."""
         fuzz = _ROUND_OFF * self.step * bool(self.step % 1 or self.origin % 1)
-        return np.clip(ends + [-fuzz, fuzz] * (ends > self.least), self.least, self.most)
+        return np.clip(ends + np.array([-fuzz, fuzz]) * (ends > self.least), self.least, self.most)
 
     def recorded(self, places: FloatArray) -> FloatArray:
         if self.step:
@@ -88,5 +88,5 @@ class Outcomes:
         """Lighten the rows by as much as their scores agree within groups."""
         if self.groups is None or not np.any(pulls := self.weights * scores):
             return self
-        repeats = np.sum(np.bincount(self.groups, pulls) ** 2) / (pulls @ pulls)
+        repeats = float(np.sum(np.bincount(self.groups, pulls) ** 2) / (pulls @ pulls))
         return replace(self, weights=self.weights / max(repeats, 1.0))

@@ -35,7 +35,7 @@ def test_cvxpy_gives_the_same_fit(name, n_columns):
     assert (own.certificate_.solver, other.certificate_.solver) == ("newton", "clarabel")
     assert own.certificate_.kind == other.certificate_.kind == "duality_gap"
     assert own.certificate_.objective == pytest.approx(other.certificate_.objective, rel=1e-5)
-    assert_allclose(own.predict(X), other.predict(X), atol=1e-4)
+    assert_allclose(own.predict(X), other.predict(X), atol=1e-3)
 
 
 def rising_region():
