@@ -34,7 +34,7 @@ HELD_OUT = [
     "AER/UKNonDurables",
     "datasets/JohnsonJohnson",
     "datasets/USAccDeaths",
-    "datasets/co2",
+    "fpp2/qgas",
     "forecast/wineind",
     "fpp2/auscafe",
     "fpp2/austourists",
