@@ -23,7 +23,7 @@ from posfn._latent.rows import capped
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 
-_ROUNDS = 2
+_ROUNDS, _EVEN = 2, 0.25  # a log variance that varies less would hardly change the next mean
 _COMPONENTS = 6
 _ALPHA = 100.0  # at 1 the penalty is the latent model's own prior, which it has spent already
 # Of the last variance, added to a squared residual before its logarithm. Without it the
@@ -98,6 +98,8 @@ def alternate(sample: Sample, settings: Settings) -> Iterator[Round]:
         task, basis = PrecisionTask(squares / unit, exact.weights), precision_features(linear)
         tuned = _tune(task, basis, splits, latent, settings)
         yield Round(mean, logs, basis, task, unit, tuned)
+        if linear[:, 0].std() < _EVEN:
+            return
         variances = unit * np.exp(np.append(linear[:, 0], logs(data.X[len(exact) :])[:, 0]))
         weights = capped(data.weights / variances)
         weighted = replace(data, weights=weights / weights.mean())

@@ -8,7 +8,7 @@ import numpy as np
 
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray, IntArray
-from posfn._heads.distribution.base import SCATTER_ROWS
+from posfn._heads.distribution.learning import SCATTER_ROWS
 from posfn._heads.folds import even_rows, has_default_folds
 from posfn._heads.losses import Regression
 from posfn._heads.shapes.features import ShapeFeatures
@@ -21,6 +21,7 @@ from posfn._latent.members import Members
 from posfn._latent.model import Latent
 from posfn._latent.monotone import Index, Indices
 from posfn._latent.posterior import Design, Posterior
+from posfn._latent.sandwich import sandwich
 from posfn._latent.variance import FitVariance
 from posfn._stored import Part
 
@@ -145,15 +146,14 @@ def linearise(
         posterior = Posterior(design, scales, scales * residuals, 1.0)
         # The answer is the mode already, so its own residuals stand.
         posterior.values, posterior.residuals = fitted, scales * residuals
-        return np.sqrt(share) * posterior.errors(groups, **noise)[0], posterior.left_out(share)
+        return np.sqrt(share) * sandwich(posterior, groups, **noise)[0], posterior.left_out(share)
 
     if isinstance(head, Spline):  # the control points, as if they had no shape to keep
         root = head.region.root / np.sqrt(2 * head.tuned.alpha * share)
         spread, left_out = errors(slopes := head.design[some] @ root)
         if latent is not None:  # the index has the errors of the level and of the scale already
-            shared = np.linalg.qr((np.array([stiffness, stiffness * fitted]) @ slopes @ spread).T)[
-                0
-            ]
+            pulls = np.array([stiffness, stiffness * fitted]) @ slopes @ spread
+            shared = np.linalg.qr(pulls.T)[0]
             spread, left_out = spread - spread @ shared @ shared.T, fitted
         axis, covered = head.features.axes[0], root @ spread
         ramps = axis.outward_slopes(covered.reshape(axis.size, -1)).reshape(-1, len(root))

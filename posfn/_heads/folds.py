@@ -12,10 +12,11 @@ from sklearn.model_selection import GroupKFold, KFold, check_cv
 from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.path import Trial, Tuned, choose_trial
 from posfn._heads.task import Sample, Settings
+from posfn._latent.model import FOLDS
+from posfn._latent.rows import distinct_groups
 
 Split = tuple[IntArray, IntArray]
 
-FOLDS = 5
 # Of the likeliest alpha, in order of preference. Another must win by this many standard errors.
 _MULTIPLES, _MARGIN = (1.0, 10.0, 0.1), 1.5
 _ENOUGH_HELD_OUT = 1_200  # rows; folds beyond these are no better a guide to alpha
@@ -77,12 +78,7 @@ def enough_splits(
 
 def _user_splits(sample: Sample, rows: IntArray, cv: Any) -> list[Split]:
     """Split all the data as `cv` says, and keep the positions of `rows` in each part."""
-    try:
-        n_groups = len(np.unique(sample.groups))
-    except TypeError as error:
-        raise ValueError(
-            f"groups must hold labels of one kind, with none missing: {error}"
-        ) from error
+    n_groups = len(distinct_groups(sample.groups)[0])
     if isinstance(cv, int | np.integer):
         if sample.groups is None:
             return _runs(rows, int(cv), len(sample.X))

@@ -6,8 +6,8 @@ import numpy as np
 
 from posfn._base.threads import table_threads
 from posfn._base.typing import FloatArray
-from posfn._heads.distribution.base import fit_base
 from posfn._heads.distribution.hazard import PRIOR_ALPHA, Distribution, hazard_problem
+from posfn._heads.distribution.learning import fit_base
 from posfn._heads.distribution.outcomes import Outcomes, Support
 from posfn._heads.errors import LatentVariance
 from posfn._heads.features import member_shares

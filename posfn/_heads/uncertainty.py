@@ -10,8 +10,8 @@ from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_number
 from posfn._columns.trends import Path
-from posfn._heads.distribution.base import fit_base
 from posfn._heads.distribution.hazard import Distribution, hazard_problem
+from posfn._heads.distribution.learning import fit_base
 from posfn._heads.distribution.outcomes import Outcomes, Support
 from posfn._heads.novelty import Novelty
 from posfn._heads.task import Sample

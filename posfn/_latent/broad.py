@@ -109,17 +109,26 @@ def learn_joints(
         places = [slice(*pair) for pair in pairwise(ends)]
         return replace(fit, design=design).improved(rows[some], held=held), places
 
+    def gain(own: slice) -> float:
+        return fit.posterior.gain(own) * len(rows) / len(held)
+
     for step in range(_STEPS):
         for candidate in [] if step % _REDRAWN else candidates:
             candidate.draw_landmarks(rng)
         fit, places = beside_rivals(fit)
+        if (
+            may_drop
+            and step == _REDRAWN + 1
+            and gain(slice(places[0].start, None)) < priors.IDLE_GAIN
+        ):
+            break  # they would have shown something by now
         fit = fit if step % _REDRAWN else fit.measured(rows[some])
         for candidate, own in zip(candidates, places, strict=True):
             candidate.step(fit.posterior, own)
     fit, places = beside_rivals(fit)
     # Each may seem idle beside the other, so they are also judged together.
     spans = [*places, slice(places[0].start, None)]
-    *gains, both = (fit.posterior.gain(own) * len(rows) / len(held) for own in spans)
+    *gains, both = map(gain, spans)
     if may_drop and (both < priors.GAIN or min(gains) < priors.IDLE_GAIN):
         del candidates[slice(None) if both < priors.GAIN else np.argmin(gains)]
         fit = beside_rivals(fit)[0]

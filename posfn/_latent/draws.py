@@ -14,17 +14,17 @@ from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.aspects import Aspect
-from posfn._columns.coordinates import evaluate
-from posfn._kernels.landmarks import KernelFeatures, fit_features
+from posfn._kernels.landmarks import KernelFeatures
 from posfn._latent import priors
 from posfn._latent.evidence import Fit
 from posfn._latent.growth import Growth
-from posfn._latent.joint import fitting_count, neighbourhoods
-from posfn._latent.learning import STATIONARY_LANDMARKS, learn_terms
+from posfn._latent.learning import learn_terms
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.local import with_local
-from posfn._latent.posterior import Design, Near, Posterior, gram_with, precision_for
+from posfn._latent.posterior import Design, Near, Posterior, gram_with
 from posfn._latent.rows import Rows
+from posfn._latent.sandwich import sandwich
+from posfn._latent.spans import span_kernel, span_local, span_terms
 from posfn._latent.steps import Products
 from posfn._latent.terms import PLAIN, Basis, Expansion, Functions, Terms, is_of
 from posfn._latent.variance import FitVariance, Neighbours
@@ -32,7 +32,6 @@ from posfn._latent.variance import FitVariance, Neighbours
 EXACT_ROWS = 16_000  # the local term's matrix on these takes 1 GB
 _MOST_ROWS = 10 * EXACT_ROWS  # enough for a thousand or so weights; the head takes all
 _LOCAL_ROWS = 3 * EXACT_ROWS  # on more, the local term reaches too few of them to help
-_NEIGHBOURHOOD, _MOST_LANDMARKS = 128, 600
 _FREE_STRENGTH = 10.0  # a feature's signal over noise, at which it is hardly shrunk
 _MEMBERS, _STEPS = 2, 8  # a third member added little but time
 
@@ -92,8 +91,8 @@ class Draw:
         """Return the variance of the best member."""
         fit, neighbours = self.members[0].fit, None
         posterior = self._unshrunk(fit, interactions)
-        factor, noise = posterior.errors(
-            rows.groups, is_learned=True, **fit.likelihood.noise_options
+        factor, noise = sandwich(
+            posterior, rows.groups, is_learned=True, **fit.likelihood.noise_options
         )
         if (local := self.local) is not None:
             assumed = 1 / fit.posterior.scales**2
@@ -154,10 +153,10 @@ def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int
     # From here on a learned kernel is treated as a given one, so that it repeats its own fit.
     likelihoods = _as_learned(recipe.likelihoods, terms.likelihoods)
     if isinstance(given, Kernel):
-        basis, landmarks, design = _span_given(given, exact.X, recipe.n_landmarks, seed)
+        basis, landmarks, design = span_kernel(given, exact.X, recipe.n_landmarks, seed)
     else:
         spanning = np.random.default_rng(seed)
-        basis, landmarks, design = _span(terms, exact.X, len(recipe.rows), spanning)
+        basis, landmarks, design = span_terms(terms, exact.X, len(recipe.rows), spanning)
     hidden = slice(len(design.owners), len(design.owners) + len(recipe.hidden.owners))
 
     recipe.report("fitting the latent model")
@@ -177,13 +176,13 @@ def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int
         # Among proportions it would take each rare event for a feature of its place.
         recipe.report("looking for a local term")
         terms = with_local(terms, broad, recipe.aspects, rows.X, fit, rng)
-    local, near = _near(terms, rows.X)
+    local, near = span_local(terms, rows.X)
     # Effects that add on two scales would not add in the members' mixture.
     fits = _fit_members(fit, likelihoods if interactions else likelihoods[:1], rows, near)
     if fits[0].posterior.near is None:
         terms, local = replace(terms, local=None), None
     if len(rows) < len(exact):
-        local, near = _near(terms, exact.X)
+        local, near = span_local(terms, exact.X)
         fits = [_on_every_row(fit, design, train, exact, near) for fit in fits]
     if isinstance(basis, Basis):
         basis = replace(basis, terms=terms)
@@ -217,45 +216,6 @@ def _as_learned(
     known = [named[e.link.name].like(e) for e in learned if e.link.name in named]
     others = [each for each in wanted if each.link.name not in [e.link.name for e in known]]
     return (*known, *others)
-
-
-def _span(
-    terms: Terms, X: FloatArray, n_rows: int, rng: np.random.Generator
-) -> tuple[Any, FloatArray, Design]:
-    """Return the terms' basis, its landmarks and its design."""
-    inputs, parts, chosen = evaluate(terms.inputs, X), [], []
-    for joint in terms.joints:
-        count = max(fitting_count(len(joint.scales)), min(int(4 * n_rows**0.5), _MOST_LANDMARKS))
-        count = STATIONARY_LANDMARKS if joint.softness > priors.SOFTNESS[1] else count
-        chosen.append(rows := joint.landmarks(U := joint.scaled(inputs), count, rng))
-        parts.append(Expansion(joint, U[rows], joint.whitening(U[rows])))
-    basis = Basis(terms, tuple(parts), priors.LEVEL)
-    design = Design.of(basis(X, precision_for(len(X))), basis.owners, 1.0)
-    design = replace(design, most=priors.REGROWTH)
-    return basis, X[np.unique(np.concatenate([np.zeros(0, int), *chosen]))], design
-
-
-def _span_given(
-    kernel: Kernel, X: FloatArray, count: int | str | None, seed: int
-) -> tuple[Any, FloatArray, Design]:
-    """Do the same for a scikit-learn kernel, which is one term."""
-    basis = fit_features(kernel, X, count, intercept=True, seed=seed)[0]
-    features, is_level = basis(X), np.arange(basis.size) == basis.size - 1
-    size = float(np.sum(features[:, :-1] ** 2)) / len(X) or 1.0
-    variances = np.where(is_level, priors.LEVEL**2, 1 / size)
-    return basis, basis.landmarks, Design.of(features, ~is_level, variances)
-
-
-def _near(terms: Terms, X: FloatArray) -> tuple[Expansion | None, Near | None]:
-    if terms.local is None:
-        return None, None
-    joint = replace(terms.local, variance=terms.local.variance / terms.noise)
-    points, size = joint.scaled(evaluate(terms.inputs, X)), min(_NEIGHBOURHOOD, len(X))
-    groups = [
-        np.pad(g, (0, size - len(g)), constant_values=-1) for g in neighbourhoods(points, size)
-    ]
-    near = Near(joint(points, points, precision_for(len(X))), np.array(groups))
-    return Expansion(joint, points, np.zeros((len(X), 0))), near
 
 
 def _fit_members(

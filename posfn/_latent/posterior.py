@@ -19,11 +19,9 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._latent import priors
 
 _RESOLUTION = {np.float32: 1e-5, np.float64: 1e-8}  # the least noise, beside a unit variance
-_MOST_LEVERAGE = 0.9999
 # Of the squared residual of conjugate gradients. Reaching the cap needs no warning: it gives
 # rougher features, and the certificate is of the problem on whatever features there are.
 _TOLERANCE, _MAX_ITER = 1e-6, 200
-_POOLED = 0.15  # of a row's noise is taken from all the rows, and more as its leverage grows
 KNOWN_NOISE_ROWS = 15  # the weight of the belief that proportions have no more than their noise
 
 
@@ -289,50 +287,6 @@ class Posterior:
         level = keeps_level * self.scales**2 / (self.scales @ self.scales)
         pulls = shares * np.maximum(self.leverages - level, 0) / (1 - shares * self.leverages)
         return self.values - pulls * self.residuals / np.maximum(self.scales, 1e-150)
-
-    def errors(
-        self,
-        groups: IntArray | None,
-        least_noise: float = 0.0,
-        *,
-        is_known: bool = False,
-        is_learned: bool = False,
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return a factor of the weights' covariance, and the noise that each row shows.
-
-        It is a sandwich around that noise, whose prior part stands for the bias. The residuals may
-        only raise a known `least_noise`, and by one factor. They raise the prior with the noise,
-        but one that `is_learned` at most twofold.
-        """
-        kept, squares = 1 - self.leverages, self.residuals**2
-        known = KNOWN_NOISE_ROWS * is_known
-        noise = float(squares.sum() + known * least_noise) / max(float(kept.sum() + known), 1.0)
-        noise = max(noise, least_noise, 1e-300)
-        pooled = 1.0 if is_known else np.minimum(_POOLED + 2 * self.leverages, 1.0)
-        ratios = pooled + (1 - pooled) * squares / kept / noise
-        influence, dtype = self.influence, self.influence.dtype
-        if groups is None:
-            excess = (influence.T * (ratios - 1).astype(dtype)) @ influence
-        else:
-            excess = _excess_by_group(influence, self.residuals / np.sqrt(noise), groups)
-        middle = excess + np.eye(len(self.factor))
-        if is_learned and self.noise < noise / 2:
-            middle -= (1 - 2 * self.noise / noise) * (np.eye(len(middle)) - influence.T @ influence)
-        factor = self.factor.astype(dtype) @ cholesky(middle).astype(dtype)
-        return np.sqrt(noise) * factor, noise * ratios
-
-
-def _excess_by_group(influence: Any, residuals: FloatArray, groups: IntArray) -> FloatArray:
-    """Return the covariance of the groups' pulls, less what independent rows would give.
-
-    Each group's residuals are first stretched by what its own fit took (Bell and McCaffrey).
-    """
-    order, pulls = np.argsort(groups, kind="stable"), []
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        left, sizes, right = np.linalg.svd(influence[rows], full_matrices=False)
-        stretch = sizes / np.sqrt(1 - np.minimum(sizes**2, _MOST_LEVERAGE))
-        pulls.append(stretch * (residuals[rows] @ left) @ right)
-    return (1 - _POOLED) * (np.transpose(pulls) @ pulls - influence.T @ influence)
 
 
 def gram_with(features: NDArray[Any], target: FloatArray) -> FloatArray:

@@ -78,14 +78,19 @@ def ordered_rows(columns: Columns, given: Rows, seed: int) -> Rows:
     return replace(kept, weights=weights / weights.mean(), groups=codes)
 
 
-def group_codes(groups: Any) -> IntArray | None:
-    """Return codes in the order in which the groups first occur, or None if they say nothing."""
+def distinct_groups(groups: Any) -> tuple[IntArray, IntArray]:
+    """Return each group's first row, and each row's group."""
     try:
-        _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
+        return np.unique(groups, return_index=True, return_inverse=True)[1:]
     except TypeError as error:
         raise ValueError(
             f"groups must hold labels of one kind, with none missing: {error}"
         ) from error
+
+
+def group_codes(groups: Any) -> IntArray | None:
+    """Return codes in the order in which the groups first occur, or None if they say nothing."""
+    firsts, codes = distinct_groups(groups)
     return np.argsort(np.argsort(firsts))[codes] if 1 < len(firsts) < len(codes) else None
 
 

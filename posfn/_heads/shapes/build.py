@@ -12,7 +12,7 @@ from sklearn.gaussian_process.kernels import Kernel
 
 from posfn._base import limits
 from posfn._base.typing import FloatArray, IntArray
-from posfn._heads.distribution.base import SCATTER_ROWS, fit_base
+from posfn._heads.distribution.learning import SCATTER_ROWS, fit_base
 from posfn._heads.distribution.outcomes import Outcomes, Support
 from posfn._heads.folds import even_rows
 from posfn._heads.on_landmarks import kernel_of, length_scales
