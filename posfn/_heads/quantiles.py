@@ -67,20 +67,20 @@ def guiding_levels(count: int, *, is_all: bool) -> IntArray:
 
 
 def floor_reaches(task: QuantileTask, rows: IntArray, held_out: FloatArray) -> FloatArray:
-    """Return for each level the value up to which the floor itself predicts held-out rows best.
+    """Return for each level the value up to which over that share of the rows lie on the floor.
 
     A square only nears zero, so without this a target on the floor would be covered by chance.
     """
-    targets, reaches = task.targets[rows, None], np.full(len(task.levels), -1.0)
-    gains = pinball(targets - held_out, task.levels) - pinball(targets, task.levels)
-    for level in range(len(reaches) * bool(targets.min() <= 0)):
-        order = np.argsort(values := held_out[:, level])
-        weights = task.weights[rows[order]]
-        totals = np.cumsum(weights * gains[order, level])
-        shares = np.cumsum(weights * (targets[order, 0] <= 0)) / np.cumsum(weights)
-        best = len(order) - 1 - totals[::-1].argmax()
-        if totals[best] >= 0 and shares[best] >= task.levels[level]:
-            reaches[level] = np.append(values[order], np.inf)[best : best + 2].mean()
+    weights, reaches = (
+        task.weights[rows] / task.weights[rows].mean(),
+        np.full(len(task.levels), -1.0),
+    )
+    for index, (level, values) in enumerate(zip(task.levels, held_out.T, strict=True)):
+        order = np.argsort(values)
+        surplus = np.cumsum((weights * ((task.targets[rows] <= 0) - level))[order])
+        # The last few rows may lack a zero by chance, so one row's worth is forgiven.
+        if len(kept := np.flatnonzero(surplus > max(surplus.max() - 1, 0))):
+            reaches[index] = np.append(values[order], np.inf)[kept[-1] : kept[-1] + 2].mean()
     return reaches
 
 
