@@ -7,17 +7,20 @@ data and grows beyond them. No row tells its weight, so it holds the variance of
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 from sklearn.gaussian_process.kernels import Matern
 
 from posfn._base.typing import FloatArray
-from posfn._columns.columns import Column
+from posfn._columns.columns import Column, Columns
 from posfn._columns.coordinates import Coordinate, Cycle
+from posfn._solvers.certificate import warn_caller
 
 YEARS = 1500, 2200  #: a column of numbers within these, on a regular grid, holds years
 _FEWEST_TIMES = 8
+_STRAY = 6.0  # beside the longest other gap
 # In spans of the data, how far a slope carries the fit: the line's, and a recent change in it.
 _DAMPING, _RECENT_DAMPING = 1.0, 0.05
 _FARTHEST = 100.0  # likewise: beyond this the doubt stops growing
@@ -97,6 +100,24 @@ def is_time(column: Column, x: FloatArray, labels: list[FloatArray]) -> bool:
         return True
     series = np.nan_to_num([x, *labels], nan=np.inf)
     return not (distinct % 1).any() and np.unique(series, axis=1).shape[1] == len(x)
+
+
+def warn_of_stray_dates(columns: Columns, X: FloatArray, is_counted: Any) -> None:
+    """Warn of a lone date far beyond the rest, which would set where a forecast goes."""
+    for column, x in zip(columns.each, X.T, strict=True):
+        if column.kind != "dates" or not columns.takes_missing:
+            continue
+        distinct, counts = np.unique(x[is_counted & ~np.isnan(x)], return_counts=True)
+        gaps = np.diff(distinct)
+        for end in (0, -1) if len(distinct) > 2 * _FEWEST_TIMES else ():
+            if gaps[end] > _STRAY * gaps[1:-1].max() and counts[end] <= 2:
+                date = np.datetime_as_string(column.decode(distinct[[end]]), unit="auto")[0]
+                warn_caller(
+                    f"Column {column.name!r} of X has the date {date} in row "
+                    f"{np.argmax(x == distinct[end])}, far from all the others. The trend will run "
+                    "through it. If it is a mistake, correct it or drop that row.",
+                    UserWarning,
+                )
 
 
 def time_blocks(

@@ -19,6 +19,7 @@ from posfn._base.validation import (
 from posfn._columns.columns import Columns
 from posfn._columns.frames import RawColumn, raw_columns
 from posfn._columns.schema import is_from_dtype, numeric_schema, table_schema
+from posfn._columns.trends import warn_of_stray_dates
 from posfn._estimators.base import KernelEstimator, check_groups
 from posfn._estimators.summary import Outline, Summary, summarise
 from posfn._function import SoSFunction
@@ -62,6 +63,7 @@ class TableEstimator(KernelEstimator):
         self._columns = columns = self._columns_of(raw, weights > 0, settings)
         # A row of no weight may hold a label that no other does, and must not warn of it.
         points = columns.encode_raw(raw, warns=weights > 0)
+        warn_of_stray_dates(columns, points, weights > 0)
         sample = Sample(points, targets, weights, check_groups(groups, len(targets)), columns)
         sample = replace(sample, is_censored=check_censored(censored, weights))
         is_learned = isinstance(settings.kernel, str | TableKernel) and settings.cone == "full"

@@ -94,6 +94,7 @@ class SplineVariance(Part):
     features: ShapeFeatures
     factor: FloatArray
     fit_variance: FitVariance
+    unit: float  #: of the latent mean, whose error stays even where the spline is flat
 
     def _passed_on(
         self, X: FloatArray, places: FloatArray
@@ -104,7 +105,10 @@ class SplineVariance(Part):
                 step = np.zeros_like(places)
                 step[axis] = np.sqrt(source.variance(X))
                 low, high = (self.features.at(places + s * step) @ self.factor for s in (-1, 1))
-                yield source, step[axis], (squared_norms(high) - squared_norms(low)) / 2
+                moves = (squared_norms(high) - squared_norms(low)) / 2
+                if self.unit:
+                    moves = np.maximum(moves, 2 * self.unit * places[axis] * step[axis])
+                yield source, step[axis], moves
 
     def __call__(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
         places = self.features.coordinates(X)
@@ -158,7 +162,8 @@ def linearise(
         axis, covered = head.features.axes[0], root @ spread
         ramps = axis.outward_slopes(covered.reshape(axis.size, -1)).reshape(-1, len(root))
         variance = FitVariance(np.vstack([covered, ramps]))
-        return SplineVariance(head.features, factor, variance), some, left_out
+        unit = latent.rows.unit if latent else 0.0
+        return SplineVariance(head.features, factor, variance, unit), some, left_out
 
     # One root of the fit, whose prior has the amplitude of greatest evidence.
     unit = float(fitted.mean()) or task.loss(head.rows[some]).unit()

@@ -54,6 +54,9 @@ class LatentFeatures(Part):
     mixing: FloatArray
     bends: Bends
     intercept: bool
+    #: The range of the mixtures and the other functions on the rows. A square of many features may
+    #: rebound beyond it, so there they are held, and all scale with the first.
+    ends: FloatArray | None = None
 
     @property
     def kernel(self) -> Kernel:
@@ -71,21 +74,34 @@ class LatentFeatures(Part):
     def __call__(self, X: FloatArray) -> FloatArray:
         return self.at(self.members(X))
 
+    def _mixed(self, values: FloatArray) -> FloatArray:
+        count = len(self.mixing)
+        return np.concatenate([values[..., :count] @ self.mixing, values[..., count:]], axis=-1)
+
+    def _held(self, mixed: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the functions within their ends, the features there, and the factor on those."""
+        held = mixed if self.ends is None else np.clip(mixed, *self.ends)
+        features = blank_features(len(mixed), self.size)
+        parts = [held, self.bends(held[:, 0])]
+        np.concatenate(parts, axis=1, out=features[:, : self.size - self.intercept])
+        first, kept = mixed[:, :1], held[:, :1]
+        return held, features, np.divide(first, kept, out=first**0, where=first != kept)
+
     def at(self, values: FloatArray) -> FloatArray:
         """Return the features where the members and the other functions have these values."""
-        roots, others = np.hsplit(values, [len(self.mixing)])
-        features, mixed = blank_features(len(values), self.size), roots @ self.mixing
-        parts = [mixed, others, self.bends(mixed[:, 0])]
-        np.concatenate(parts, axis=1, out=features[:, : self.size - self.intercept])
-        return features
+        _, features, factors = self._held(self._mixed(values))
+        return features * factors
 
     def derivatives(self, X: FloatArray) -> FloatArray:
         """Return the derivatives of phi, of shape (rows, inputs, features)."""
-        moves, count = self.members.derivatives(X), len(self.mixing)
-        mixed, first = moves[..., :count] @ self.mixing, self.members(X)[:, :count] @ self.mixing
-        bent = mixed[..., :1] * self.bends.slopes(first[:, 0])[:, None]
+        mixed, moves = self._mixed(self.members(X)), self._mixed(self.members.derivatives(X))
+        held, features, factors = self._held(mixed)
+        inner = moves * (held == mixed)[:, None]
+        bent = inner[..., :1] * self.bends.slopes(held[:, 0])[:, None]
         level = np.zeros((*X.shape, int(self.intercept)))
-        return np.concatenate([mixed, moves[..., count:], bent, level], axis=2)
+        growth = (moves - inner)[..., :1] / np.maximum(held[:, None, :1], 1e-300)
+        inside = np.concatenate([inner, bent, level], axis=2)
+        return inside * factors[:, None] + growth * features[:, None]
 
 
 def latent_features(
@@ -113,7 +129,11 @@ def latent_features(
         noise, pulls[:, 0] = _noise_weights(draw, errors)
         weights = np.column_stack([noise, weights[:, :-1]])
     members, others = centred_members(latent, weights)
-    return LatentFeatures(members, mixing, bends, intercept), others, others - pulls
+    features = LatentFeatures(members, mixing, bends, intercept)
+    if room > 0:
+        seen = np.block([[latent.own @ mixing, others], [roots @ mixing, others - pulls]])
+        features = replace(features, ends=np.array([seen.min(axis=0), seen.max(axis=0)]))
+    return features, others, others - pulls
 
 
 def member_shares(latent: Latent, means: FloatArray) -> FloatArray:

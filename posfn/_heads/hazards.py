@@ -39,17 +39,22 @@ def fit_hazard(
     assert sample.y is not None
     plan = Plan(targets := sample.y - floor, tail=0.05)
     with table_threads(len(sample.rows)):
-        latent = latent_for(plan, sample, settings, rows_for(plan, sample, settings.seed))
+        rows = rows_for(plan, sample, settings.seed)
+        # A heavy row counts more, but is no more precise, as the latent model would take it to be.
+        even = np.minimum(rows.weights, np.median(rows.weights))
+        latent = latent_for(plan, sample, settings, replace(rows, weights=even / even.mean()))
         rows, members = latent.rows, latent.members()
         shares = np.sqrt(rows.unit) * member_shares(latent, latent.held_out**2)
         of_fit, fitted = LatentVariance.of(latent, members), (latent.held_out @ shares) ** 2
         known = rows.X, fitted, latent.doubts() if rows.groups is None else of_fit(rows.X, fitted)
 
         settings.report(f"solving for the hazard on {len(rows):,} rows")
-        support = Support.of(targets[sample.rows], step=_whole_step(sample.y[sample.rows]))
-        seen = Outcomes.of(
-            support, targets[rows.positions], rows.weights, rows.groups, rows.is_censored
+        marks = None if sample.is_censored is None else sample.is_censored[sample.rows]
+        support = Support.of(
+            targets[sample.rows], np.inf, _whole_step(sample.y[sample.rows]), marks
         )
+        own = targets[rows.positions], sample.weights[rows.positions]
+        seen = Outcomes.of(support, *own, rows.groups, rows.is_censored)
         base, seen = fit_base(sample.columns, *known, seen)
         problem = replace(hazard_problem(base, *known, seen), alpha=settings.alpha or PRIOR_ALPHA)
         points, certificate = solve_spline(

@@ -9,7 +9,6 @@ import numpy as np
 from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._base.validation import check_number
-from posfn._columns.trends import Path
 from posfn._heads.distribution.hazard import Distribution, hazard_problem
 from posfn._heads.distribution.learning import fit_base
 from posfn._heads.distribution.outcomes import Outcomes, Support
@@ -75,8 +74,7 @@ def doubt_of(sample: Sample, of_fit: Any, latent: Latent | None = None) -> Doubt
     assert sample.columns is not None
     assert sample.y is not None
     X, y, groups = sample.X[sample.rows], sample.y[sample.rows], sample.codes(sample.rows)
-    blocks = latent.draws[0].terms.additive if latent else ()
-    times = [block.column for block in blocks if isinstance(block, Path)]
+    times = latent.times if latent else []
     return Doubt(of_fit, Novelty.of(sample.columns, X, y, groups, times))
 
 

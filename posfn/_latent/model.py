@@ -18,6 +18,7 @@ from sklearn.model_selection import GroupKFold
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.aspects import find_aspects, with_trends
 from posfn._columns.columns import Columns
+from posfn._columns.trends import Path
 from posfn._latent import priors
 from posfn._latent.draws import EXACT_ROWS, Draw, Recipe, fit_draw
 from posfn._latent.groups import group_design, is_constant_in_groups
@@ -47,6 +48,11 @@ class Latent:
     @property
     def landmarks(self) -> FloatArray:
         return self.draws[0].landmarks
+
+    @property
+    def times(self) -> list[int]:
+        """The columns whose trend goes on beyond the data."""
+        return [block.column for block in self.draws[0].terms.additive if isinstance(block, Path)]
 
     @cached_property
     def own(self) -> FloatArray:

@@ -65,6 +65,7 @@ def _fills(kind: str, /, **added: Any) -> None:
 
 _fills("posfn.Certificate", kind="stopping_rule")
 _fills("posfn.FitVariance", missed=0.0, ahead=0.0)
+_fills("posfn.SplineVariance", unit=0.0)
 _fills("posfn.Joint", first=0)
 _fills("posfn.TableKernel", others=())
 _fills("posfn.SoSFunction", _columns=None, _order=None)
@@ -88,7 +89,7 @@ def _features(state: State) -> State:
     names = "landmarks", "additive", "expansions", "offsets"
     functions = _new("Functions", state.pop("kernel").terms, *map(state.pop, names))
     members = _new("Members", (functions,), ((_new("Link"),),))
-    return state | {"members": members, "mixing": np.ones((1, 1))}
+    return state | {"members": members, "mixing": np.ones((1, 1)), "ends": None}
 
 
 @_upgrades("RootVariance")

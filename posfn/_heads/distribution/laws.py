@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from posfn._base.typing import FloatArray
-from posfn._heads.distribution.base import FAR, Scale
+from posfn._heads.distribution.base import FAR, Ranks, Scale
 from posfn._heads.distribution.outcomes import Support
 from posfn._solvers.losses import pinball
 
@@ -65,9 +65,10 @@ class Factors:
 class Clock:
     """The base model on some rows."""
 
-    scale: Scale
+    scale: Scale | Ranks
     centres: FloatArray
     spreads: FloatArray
+    shares: FloatArray  #: 1, or less where doubt about the centre far outweighs the noise
 
     def scores(self, places: Any) -> FloatArray:
         return (self.scale(places) - self.centres[:, None]) / self.spreads[:, None]
@@ -93,12 +94,14 @@ class Laws:
         return len(self.clock.centres)
 
     def __getitem__(self, rows: slice) -> "Laws":
-        clock = Clock(self.clock.scale, self.clock.centres[rows], self.clock.spreads[rows])
+        scale, *arrays = vars(self.clock).values()
+        clock = Clock(scale, *(each[rows] for each in arrays))
         return Laws(self.support, clock, Factors(self.factors.heights[rows]))
 
     @cached_property
     def _before(self) -> FloatArray:
-        return self.factors.at(self.clock(self.support.start))[0]
+        """The hazard below the start. What doubt puts there is mass at the floor, and stays."""
+        return self.factors.at(self.clock(self.support.start))[0] * self.clock.shares[:, None]
 
     def _spent(self, values: FloatArray) -> FloatArray:
         """Return minus the logarithm of the chance to exceed each value."""
@@ -113,9 +116,9 @@ class Laws:
         """Return the rate, or on a lattice each value's chance once it is reached, a step."""
         clock, support = self.clock, self.support
         if support.step:
-            return (
-                -np.expm1(self._spent(values - support.step) - self._spent(values)) / support.step
-            )
+            values = np.minimum(values, min(support.most, support.origin + 1e12 * support.step))
+            spent = self._spent(values) - self._spent(values - support.step)
+            return -np.expm1(-spent) / support.step
         rates = expit(clock.scores(values)) * clock.scale.slopes(values) / clock.spreads[:, None]
         return self.factors.at(clock(values))[1] * rates * (values >= support.least)
 

@@ -11,12 +11,13 @@ from posfn._base.typing import FloatArray
 from posfn._columns.aspects import find_aspects
 from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Coordinate
-from posfn._heads.distribution.base import FAR, Base, Effects, Height, Scale
+from posfn._heads.distribution.base import FAR, Base, Effects, Height, Ranks, Scale
 from posfn._heads.distribution.outcomes import Outcomes
 from posfn._latent.posterior import Design, Posterior
 
 SCATTER_ROWS = 4_000
 _KNEES = (100.0, 0.7, 0.1, 0.01)  # of the mean prediction: from a plain scale to a logarithm
+_ROWS_A_KNOT, _MOST_KNOTS = 15, 24
 _FEWEST_ROWS = 40  # on fewer, no column's effect can show
 _MOST_BLOCKS, _MOST_LABELS, _KNOTS = 8, 30, 6
 _FALSE_FINDS = 0.3  # the blocks that chance alone may be expected to bring in
@@ -47,20 +48,18 @@ def fit_base(
     variances = np.minimum(variances, _MOST_DOUBT * np.exp(line @ usual))
     top, blank = 3 * max(np.abs(seen.y).max(), unit), Effects(())
 
-    def on_scale(knee: float) -> _Search:
-        base = Base(
-            Scale(max(knee * unit, seen.support.step / 2), top),
-            height,
-            usual,
-            np.zeros(0),
-            blank,
-            blank,
-        )
+    def on_scale(scale: Scale | Ranks) -> _Search:
+        base = Base(scale, height, usual, np.zeros(0), blank, blank)
         return _Search(base, fitted, variances, seen)
 
-    search = on_scale(_KNEES[0])
-    seen = seen.counting_groups(search.scores[0])
-    search = max((on_scale(knee).climbed() for knee in _KNEES), key=lambda each: each.likelihood)
+    scales = [Scale(max(knee * unit, seen.support.step / 2), top) for knee in _KNEES]
+    seen = seen.counting_groups(on_scale(scales[0]).scores[0])
+    search = max((on_scale(each).climbed() for each in scales), key=lambda each: each.likelihood)
+    count = min(int(seen.weights.sum()) // _ROWS_A_KNOT, _MOST_KNOTS)
+    if count > 2 and (ranks := Ranks.of(seen.support.reach(seen.y), count, top)):
+        # A gap or a second mode needs this scale. Each of its knots was fitted to these rows.
+        rival = on_scale(ranks).climbed()
+        search = rival if rival.likelihood - 2 * count > search.likelihood else search
     # Few landmarks ask for a small, quick model, and a column's block is as large as a dozen.
     most = _MOST_BLOCKS if isinstance(n_components, str | None) else n_components // 12
     if most and seen.weights.sum() >= _FEWEST_ROWS and X.shape[1] <= limits.TABLE_COLUMNS:

@@ -9,7 +9,29 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._latent.rows import capped
 from posfn._stored import Part
 
-_ROUND_OFF = 1e-6  # in steps
+_ROUND_OFF, _MOST_STEPS = 1e-3, 1e6
+_ON_LATTICE = 0.95  # of the rows off the commonest value. The rest may have been filled in
+_PILE = 10
+
+
+def _lattice(y: FloatArray) -> tuple[float, float] | None:
+    """Return the step of tied targets, and one value on their lattice."""
+    distinct, counts = np.unique(y, return_counts=True)
+    if not 1 < len(distinct) < len(y):
+        return None
+    order = np.argsort(-counts, kind="stable")
+    offsets, counts = distinct[order[1:]] - distinct[order[0]], counts[order[1:]]
+    common = np.diff(np.sort(distinct[order[:9]]))
+    for gap in np.diff(distinct).min(), np.quantile(common, 0.5, method="lower"):
+        if np.ptp(distinct) < _MOST_STEPS * gap:
+            steps = np.round(offsets / gap)
+            step = float(np.median(offsets[steps != 0] / steps[steps != 0]))
+            is_on = np.abs(offsets / step - steps) < _ROUND_OFF
+            if counts @ is_on >= _ON_LATTICE * counts.sum() and (
+                counts.max() > 1 or len(counts) > 2
+            ):
+                return step, float(distinct[order[0]])
+    return None
 
 
 @dataclass(frozen=True)
@@ -23,17 +45,25 @@ class Support(Part):
     origin: float
 
     @classmethod
-    def of(cls, y: FloatArray, ceiling: float = np.inf, step: float = 0.0) -> Self:
-        """Keep each bound that no target passed. Tied targets show their own `step`."""
-        distinct, least = np.unique(y), 0.0 if y.min() >= 0 else -np.inf
-        if 1 < len(distinct) < len(y):
-            counts = (distinct - distinct[0]) / np.diff(distinct).min()
-            if np.abs(counts - counts.round()).max() < _ROUND_OFF and counts[-1] < 1 / _ROUND_OFF:
-                step = float(np.ptp(distinct) / counts[-1].round())
+    def of(
+        cls, y: FloatArray, ceiling: float = np.inf, step: float = 0.0, is_censored: Any = None
+    ) -> Self:
+        """Keep each bound that no target passed. Ties show a `step`, and a pile on top is a cap."""
+        low, high = float(y.min()), float(y.max())
+        step, origin = _lattice(y) or (step, low)
+        least, most = 0.0 if low >= 0 else -np.inf, ceiling if high <= ceiling else np.inf
         if step and least == 0:  # counts may start from 1
-            least = distinct[0] if distinct[0] <= step else distinct[0] % step
-        most = ceiling if y.max() <= ceiling else np.inf
-        return cls(float(least), most, bool(distinct[0] == least), step, float(distinct[0]))
+            least = low if low <= step else origin % step
+        on_top = y == high
+        if is_censored is None or not (on_top & is_censored).any():
+            most = high if on_top.sum() >= min(max(_PILE, len(y) / 50), len(y)) else most
+        least = low if low == most else least
+        return cls(least, most, low == least, step, origin)
+
+    @property
+    def _fuzz(self) -> float:
+        """The round-off of a lattice that is not whole, in steps. It may be single precision's."""
+        return _ROUND_OFF * bool(self.step % 1 or self.origin % 1)
 
     @property
     def start(self) -> float:
@@ -44,12 +74,12 @@ class Support(Part):
         """Return the place up to which an outcome is recorded as at most each value."""
         if not self.step:
             return values
-        steps = np.floor((values - self.origin) / self.step + _ROUND_OFF)
+        steps = np.floor((values - self.origin) / self.step + self._fuzz)
         return self.origin + self.step * (steps + 0.5)
 
     def widened(self, ends: FloatArray) -> FloatArray:
         """Move an interval's ends out by the round-off of a lattice that is not whole."""
-        fuzz = _ROUND_OFF * self.step * bool(self.step % 1 or self.origin % 1)
+        fuzz = self._fuzz * self.step
         return np.clip(ends + np.array([-fuzz, fuzz]) * (ends > self.least), self.least, self.most)
 
     def recorded(self, places: FloatArray) -> FloatArray:
@@ -66,7 +96,7 @@ class Outcomes:
     y: FloatArray
     low: FloatArray
     high: FloatArray
-    weights: FloatArray  #: with a mean of 1, or less where rows repeat each other's news
+    weights: FloatArray  #: they sum to the rows' worth, which uneven ones and groups lessen
     groups: IntArray | None
 
     @classmethod
@@ -78,11 +108,15 @@ class Outcomes:
         groups: IntArray | None = None,
         is_censored: Any = None,
     ) -> Self:
-        low, high, weights = y - support.step / 2, y + support.step / 2, capped(weights)
+        low, high, weights = (
+            y - support.step / 2,
+            y + support.step / 2,
+            capped(weights / weights.max()),
+        )
         low[y <= support.least], high[(y >= support.most) & (y > y.min())] = -np.inf, np.inf
         if is_censored is not None:
             low[is_censored], high[is_censored] = (y + support.step / 2)[is_censored], np.inf
-        return cls(support, y, low, high, weights / weights.mean(), groups)
+        return cls(support, y, low, high, weights * weights.sum() / (weights @ weights), groups)
 
     def counting_groups(self, scores: FloatArray) -> Self:
         """Lighten the rows by as much as their scores agree within groups."""

@@ -37,6 +37,7 @@ _COLUMN_PIECES, _INDEX_PIECES = 36, 10
 _PAIRED_COLUMN_PIECES, _PAIRED_INDEX_PIECES = 12, 2
 _ROWS_A_PIECE, _MOST_PIECES, _QUANTILE_PIECES = 5, 90, 18
 _LEAST_SCATTER = 0.05  # in its logarithm, before the columns' scatter gets an axis
+_ROOM = 1.5  # in the root of the mean
 _SQUARE = 1e4  # beside the variance of the index's kernel
 
 
@@ -186,7 +187,10 @@ def _index_part(latent: Latent, index: Indices, sample: Sample, n_pieces: int) -
         values[others] = index(sample.X[others])
     unseen = values.copy()
     values[rows], unseen[rows] = latent.own[:, 0], latent.held_out[:, 0]
-    axis = fit_axis(np.append(values[sample.rows], unseen[sample.rows]), n_pieces, trend=1)
+    reached = np.append(values[sample.rows], unseen[sample.rows])
+    if latent.times:  # leave a trend room to go on
+        reached = np.append(reached, [reached.min() / _ROOM, reached.max() * _ROOM])
+    axis = fit_axis(reached, n_pieces, trend=1)
     covariance = smooth_covariance(axis, is_column=False)
     return _Part(index, values[sample.rows], axis, covariance, unseen[sample.rows])
 

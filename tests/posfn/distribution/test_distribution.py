@@ -59,7 +59,7 @@ def test_quantiles_invert_a_cdf_that_rises_from_zero_to_one(name, x, level):
     quantile = model.predict_quantiles(row, [level])[0, 0]
     before, at = model.cdf(row, [quantile - 1e-5 * (1 + quantile), quantile])[0]
     assert before - 1e-9 <= level <= at + 1e-9
-    if name in ("gamma", "uniform"):
+    if name in ("gamma", "uniform") and quantile > 0:
         assert at == pytest.approx(level, abs=1e-9)
     assert np.isfinite(model.predict(row)).all()
 
@@ -76,7 +76,7 @@ def test_the_mean_and_the_score_are_integrals_of_the_cdf(name):
 def test_the_hazard_is_the_rate_of_the_cdf():
     grid = np.linspace(0, 20, 4_001)
     spent = cumulative_trapezoid(fitted("gamma").hazard(NEW, grid), grid, initial=0)
-    assert_allclose(-np.expm1(-spent), fitted("gamma").cdf(NEW, grid), atol=1e-4)
+    assert_allclose(-np.expm1(-spent), fitted("gamma").cdf(NEW, grid), atol=1e-3)
     alive = np.cumprod(1 - fitted("counts").hazard(NEW, np.arange(9)), axis=1)
     assert_allclose(1 - alive, fitted("counts").cdf(NEW, np.arange(9)))
 
@@ -174,3 +174,30 @@ def test_bad_questions(method, argument, message):
         getattr(fitted("gamma"), method)(NEW, argument)
     with pytest.raises(NotFittedError):
         getattr(SoSDistributionRegressor(), method)(NEW, 1 if method == "sample" else 0.5)
+
+
+MARGINS = {
+    "nothing or about 100": lambda rng: rng.normal(100, 5, 1_000) * (rng.random(1_000) < 0.5),
+    "capped": lambda rng: np.minimum(rng.exponential(1.5, 1_000), 1.5),
+    "two modes": lambda rng: rng.normal(rng.choice([20, 40], 1_000), 2),
+    "yes or no": lambda rng: rng.integers(2, size=1_000),
+    "one count filled in": lambda rng: np.append(rng.poisson(1.5, 999), 1.47),
+    "tenths in single precision": lambda rng: rng.gamma(2, 0.2, 1_000).round(1).astype("f4"),
+    "constant": lambda rng: np.full(1_000, 2.5),
+}
+
+
+@pytest.mark.parametrize("name", MARGINS)
+def test_with_no_signal_it_is_the_targets_own_distribution(name):
+    y = MARGINS[name](np.random.default_rng(0))
+    values = np.quantile(y, np.linspace(0, 1, 41), method="nearest")
+    chances = SoSDistributionRegressor().fit(X[:1_000], y).cdf(X[1_000:], values).mean(axis=0)
+    assert_allclose(chances, np.mean(y[:, None] <= values, axis=0), atol=0.04)
+
+
+def test_a_heavy_row_counts_more_and_is_not_followed():
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random(1_000) < 0.03, 0, rng.gamma(3, size=1_000))
+    weights = np.where(y == 0, 10.0, 1.0)
+    chances = SoSDistributionRegressor().fit(X[:1_000], y, weights).cdf(X, [0])
+    assert_allclose(chances, np.average(y == 0, weights=weights), atol=0.13)

@@ -179,3 +179,17 @@ def test_a_band_holds_the_fit_and_stays_inside_the_bounds():
     assert np.diff(np.column_stack(ordered)).min() > -1e-12
     with pytest.raises(ValueError, match="coverage"):
         model.predict_band(far, 1.0)
+
+
+@pytest.mark.parametrize("options", [{"monotonic_cst": [1, 0, 1]}, {"upper_bound": 40}])
+def test_a_band_with_a_shape_counts_groups(options):
+    shares = []
+    for X, y, means, groups in map(grouped, range(3)):
+        model = SoSRegressor(**options).fit(X[:600], y[:600], groups=groups[:600])
+        shares.append(share(model.predict_band(X[600:]), means[600:]))
+    assert np.mean(shares) > 0.8
+
+
+def test_a_target_that_is_always_zero_has_no_width():
+    X = np.random.default_rng(0).uniform(size=(50, 2))
+    assert_array_equal(SoSRegressor().fit(X, np.zeros(50)).predict_interval(X), 0)

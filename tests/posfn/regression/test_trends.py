@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from posfn import SoSDistributionRegressor, SoSMeanVariance, SoSQuantileRegressor, SoSRegressor
 
@@ -123,3 +123,46 @@ def test_errors_grow_beyond_the_data_in_any_column(options):
     assert np.all(np.abs(mean - 10 - beyond @ [10, 1]) < 3 * std)
     assert np.all(np.diff(std) > 0)
     assert np.all(np.diff(np.ptp(model.predict_interval(beyond), axis=1)) > 0)
+
+
+@pytest.mark.parametrize("options", [{"monotonic_cst": {"price": -1}}, {"upper_bound": 1e4}])
+def test_a_trend_goes_on_beside_a_shape(options):
+    X = MONTHS.assign(price=np.random.default_rng(1).uniform(1, 2, 144))
+    model = SoSRegressor(**options).fit(X[:120], (SALES / X["price"] ** 0.5)[:120])
+    assert_allclose(model.predict(X[120:]), (MEANS / X["price"] ** 0.5)[120:], rtol=0.15)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SoSQuantileRegressor([0.5]), SoSRegressor(loss="huber"), SoSRegressor(upper_bound=1e3)],
+    ids=str,
+)
+def test_a_falling_series_does_not_rebound(model):
+    y = 300 - 2 * STEPS + 2 * np.random.default_rng(0).normal(size=144)
+    model.fit(MONTHS[:96], y[:96])
+    assert_allclose(model.predict(MONTHS[96:120]).ravel(), y[96:120], atol=25)
+    assert np.all(np.diff(model.predict(MONTHS[96::12]).ravel()) < 0)
+    assert share(model.predict_interval(MONTHS[96:120], 0.9), y[96:120]) > 0.75
+
+
+def test_an_interval_far_from_the_data_reaches_down_to_the_floor():
+    y = 300 - 2 * STEPS[:96] + 2 * np.random.default_rng(0).normal(size=96)
+    far = pd.DataFrame({"date": pd.to_datetime(["2030-01-01", "2100-01-01"])})
+    low, high = SoSRegressor().fit(MONTHS[:96], y).predict_interval(far).T
+    assert_array_equal(low, 0)
+    assert high.max() < 30 * y.max()
+
+
+def test_a_stray_date_is_named():
+    X = MONTHS[:96].copy()
+    X.iloc[40, 0] = pd.Timestamp("2021-05-01")
+    with pytest.warns(UserWarning, match="'date' of X has the date 2021-05-01 in row 40"):
+        SoSRegressor().fit(X, SALES[:96])
+
+
+def test_the_gradient_holds_where_the_features_are_held():
+    dates, hour = MONTHS.iloc[[60, 130, 143]] + pd.Timedelta(days=3), pd.Timedelta(hours=1)
+    for f in fitted(SoSQuantileRegressor).functions_:
+        assert_allclose(
+            f.gradient(dates)[:, 0], 12 * (f(dates + hour) - f(dates - hour)), rtol=1e-3
+        )
