@@ -22,14 +22,18 @@ def covered(family, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fits", type=int, default=250, help="in each family")
+    parser.add_argument(
+        "--fits", type=int, default=275, help="in a family; a third as many if wide"
+    )
     parser.add_argument("--jobs", type=int, default=-1)
     arguments = parser.parse_args()
 
     def measure(family):
-        fits = (delayed(covered)(family, FIRST_SEED + seed) for seed in range(arguments.fits))
+        count = arguments.fits // (3 if family == "columns" else 1)
+        fits = (delayed(covered)(family, FIRST_SEED + seed) for seed in range(count))
         intervals, bands = np.transpose(Parallel(arguments.jobs)(fits))
         return {
+            "Fits": (count, "d"),
             "Intervals cover": (intervals.mean(), ".1%"),
             "Bands cover": (bands.mean(), ".1%"),
             "Fits whose interval covers under 70%": (np.sum(intervals < 0.7), "d"),

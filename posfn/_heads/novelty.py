@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import UNSEEN, Columns
 from posfn._latent.groups import names_groups
@@ -100,12 +101,14 @@ class Novelty(Part):
             # A new label is not one of the few that were seen.
             variances[rows] = np.mean(moves**2, axis=0) * (1 + 2 / (counts[rows] - 1))
         inside = np.where(self.is_time, X, np.clip(X, *self.ends))
-        for position in np.flatnonzero((np.abs(X - inside) > 0).any(axis=0)):
-            beyond = np.abs(X - inside)[:, position] / np.ptp(self.ends[:, position])
-            rows, is_own = beyond > 0, np.arange(X.shape[1]) == position
+        rows, positions = np.nonzero(np.abs(X - inside) > 0)
+        for some in row_blocks(len(rows), _STAND_INS * X.shape[1] // 8):
+            own = rows[some], positions[some]
+            beyond = np.abs(X[own] - inside[own]) / np.ptp(self.ends[:, own[1]], axis=0)
+            is_own = np.arange(X.shape[1]) == own[1][:, None]
             # The effect may go on changing as fast as it did: a line's variance is a twelfth.
-            spreads = self._across(predict, inside[rows], is_own).var(axis=0)
-            variances[rows] += 12 * spreads * np.minimum(beyond[rows], _FARTHEST) ** 2
+            spreads = self._across(predict, inside[own[0]], is_own).var(axis=0)
+            np.add.at(variances, own[0], 12 * spreads * np.minimum(beyond, _FARTHEST) ** 2)
         return variances
 
     def _across(

@@ -18,7 +18,7 @@ from posfn._kernels.landmarks import KernelFeatures
 from posfn._latent import priors
 from posfn._latent.evidence import Fit
 from posfn._latent.growth import Growth
-from posfn._latent.learning import learn_terms
+from posfn._latent.learning import is_trending, learn_terms
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.local import with_local
 from posfn._latent.posterior import Design, Near, Posterior, gram_with
@@ -178,7 +178,10 @@ def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int
         terms = with_local(terms, broad, recipe.aspects, rows.X, fit, rng)
     local, near = span_local(terms, rows.X)
     # Effects that add on two scales would not add in the members' mixture.
-    fits = _fit_members(fit, likelihoods if interactions else likelihoods[:1], rows, near)
+    likelihoods = likelihoods if interactions else likelihoods[:1]
+    fits = _fit_members(
+        fit, likelihoods[: _MEMBERS if is_trending(terms.additive, fit) else None], rows, near
+    )
     if fits[0].posterior.near is None:
         terms, local = replace(terms, local=None), None
     if len(rows) < len(exact):

@@ -69,6 +69,17 @@ class Fit:
         moves = likelihood.noisiness(rows, self.values, self.noise) * pulls
         return replace(self, values=likelihood.within_reach(rows, self.values, self.values - moves))
 
+    def log_evidence(self) -> float:
+        """Return it up to a constant, for a fit with no local term."""
+        last, variances = (
+            self.posterior,
+            self.likelihood.variances(self.likelihood.link(self.values)[0]),
+        )
+        noise = last.design.variances[0] / last.priors[0]
+        squares = last.residuals @ last.residuals + last.weights**2 @ (1 / last.priors)
+        volume = np.log(np.diag(last.factor) ** 2 / last.priors).sum()
+        return float(volume - squares / noise - np.log(noise * variances).sum()) / 2
+
     def left_out_means(self, rows: Rows) -> FloatArray:
         return self.likelihood.link(self.posterior.left_out(rows.shares))[0]
 

@@ -19,6 +19,7 @@ from posfn._latent.rows import Rows
 from posfn._latent.terms import PLAIN, Terms, is_of, owners_of
 
 STATIONARY_LANDMARKS = 200  # in the fit; so smooth a kernel needs few
+_TREND_UPDATES = 6
 _FAINT = 0.05  # a feature whose signal over noise is less, on all the rows, is dropped
 _REVIVED = 1e-4  # the variance from which a block that seemed idle gets a second hearing
 
@@ -68,11 +69,11 @@ def learn_terms(
     blocks, fit = _keeping(
         is_kept, blocks, replace(fit, design=replace(fit.design, variances=variances))
     )
-    fit, likelihoods = _best_scale(fit, likelihoods, rows)
+    fit, likelihoods = _best_scale(fit, likelihoods, rows, blocks)
     is_curve = is_of(blocks, Trend)
     if is_curve.any() and fit.posterior.gain(np.flatnonzero(is_curve)) < priors.GAIN:
         blocks, fit = _keeping(~is_curve, blocks, fit)
-        fit, likelihoods = _best_scale(fit, likelihoods, rows)
+        fit, likelihoods = _best_scale(fit, likelihoods, rows, blocks)
     if not (aspects and interactions):
         additive = _scaled(blocks, fit.design.variances)
         return Terms(additive, (), (), None, fit.noise, likelihoods), None
@@ -138,8 +139,17 @@ def _by_block(blocks: tuple[Coordinate, ...], values: Any) -> list[Any]:
     return np.split(values, np.cumsum([block.table.shape[1] for block in blocks], dtype=int))[:-1]
 
 
+def is_trending(blocks: tuple[Coordinate, ...], fit: Fit) -> bool:
+    """Tell whether a trend is much of the fit.
+
+    A walk then mimics any link between the rows. Only the evidence tells which will go on.
+    """
+    own = np.flatnonzero(is_of(blocks, Path))
+    return bool(np.var(fit.design.part(own) @ fit.posterior.weights[own]) > np.var(fit.values) / 2)
+
+
 def _best_scale(
-    fit: Fit, likelihoods: tuple[Likelihood, ...], rows: Rows
+    fit: Fit, likelihoods: tuple[Likelihood, ...], rows: Rows, blocks: tuple[Coordinate, ...]
 ) -> tuple[Fit, tuple[Likelihood, ...]]:
     """Return the additive fit that predicts best, and the likelihoods in that order."""
     fit = fit.improved(rows).measured(rows)
@@ -151,12 +161,16 @@ def _best_scale(
             judge, link=replace(judge.link, corner=float(np.clip(doubt, *priors.CORNERS)))
         )
     fits = [fit.under(each.like(judge)).improved(rows, 2) for each in likelihoods]
-    # Curves can mimic another link, so of two that predict alike the simpler wins.
-    fits.sort(
-        key=lambda each: (
-            judge.deviance(rows, each.left_out_means(rows)) * (1 + each.posterior.leverages.mean())
+    if is_trending(blocks, fit):
+        fits = [each.improved(rows, n_updates=_TREND_UPDATES).improved(rows) for each in fits]
+        fits.sort(key=lambda each: -each.log_evidence())
+    else:  # curves can mimic another link, so of two that predict alike the simpler wins
+        fits.sort(
+            key=lambda each: (
+                judge.deviance(rows, each.left_out_means(rows))
+                * (1 + each.posterior.leverages.mean())
+            )
         )
-    )
     return fits[0].measured(rows), tuple(each.likelihood for each in fits)
 
 

@@ -141,11 +141,11 @@ class Posterior:
             count += KNOWN_NOISE_ROWS
         self.variances, self.noise = design.variances, max(noise, least_noise)
         for _ in range(max(n_updates, 1)):
-            self._priors = self.variances / self.noise
+            self.priors = self.variances / self.noise
             root, moment = self._condition(gram)
             if n_updates:
                 self._update(gram, count, least_noise)
-        self.strengths = np.diag(gram)[:-1] * self._priors  #: each feature's signal over noise
+        self.strengths = np.diag(gram)[:-1] * self.priors  #: each feature's signal over noise
         if count := design.n_signed:
             # The free weights come first, so the rest of the root has them integrated out.
             signed = nnls(root[-count:, -count:].T, moment[-count:], maxiter=100 * len(root))[0]
@@ -156,7 +156,7 @@ class Posterior:
         self.values = linear + self._within(self.residuals)
 
     def _condition(self, gram: FloatArray) -> tuple[FloatArray, FloatArray]:
-        root = cholesky(gram[:-1, :-1] + np.diag(1 / self._priors))
+        root = cholesky(gram[:-1, :-1] + np.diag(1 / self.priors))
         #: The weights' covariance is the noise times this times its transpose.
         self.factor: FloatArray = lapack.dtrtri(root, lower=True)[0].T
         moment = gram[:-1, -1] @ self.factor
@@ -166,7 +166,7 @@ class Posterior:
     def _update(self, gram: FloatArray, count: int, least_noise: float) -> None:
         owners, weights = self.design.owners, self.weights
         least = _RESOLUTION[self.design.features.dtype.type]
-        freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self._priors)
+        freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self.priors)
         self.freedom = float(freedom.sum())  #: the weights that the rows decide
         variances = np.bincount(owners, weights**2) / np.maximum(freedom + self.design.thrift, 1e-9)
         self.variances = np.where(
@@ -226,23 +226,22 @@ class Posterior:
 
         The moments are over the prior variance, so at the best one their trace is their count.
         """
-        noise, dtype = self.design.variances[0] / self._priors[0], self._white.dtype
+        noise, dtype = self.design.variances[0] / self.priors[0], self._white.dtype
         covariance = self.factor @ self.factor[own].T
         pulls = np.outer(self.residuals / noise, self.weights[own]).astype(dtype)
         slopes = (self._white @ covariance.astype(dtype) - pulls) * self.scales[:, None].astype(
             dtype
         )
         moments = covariance[own] + np.outer(self.weights[own], self.weights[own]) / noise
-        return slopes, moments / self._priors[own]
+        return slopes, moments / self.priors[own]
 
     def gain(self, own: Any) -> float:
         """Return the log evidence that these features add, by Savage and Dickey's ratio."""
-        noise = self.design.variances[0] / self._priors[0]
+        noise = self.design.variances[0] / self.priors[0]
         root = cholesky(self.factor[own] @ self.factor[own].T)
         scores = solve_triangular(root, self.weights[own], lower=True)
         return (
-            float(scores @ scores / noise + np.log(np.diag(root) ** 2 / self._priors[own]).sum())
-            / 2
+            float(scores @ scores / noise + np.log(np.diag(root) ** 2 / self.priors[own]).sum()) / 2
         )
 
     def unseen_deviations(self) -> FloatArray:
@@ -251,14 +250,14 @@ class Posterior:
         A variance that rests on few weights is itself in doubt, and its mean is above its mode.
         """
         owners, variances = self.design.owners, self.design.variances
-        freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self._priors)[owners]
+        freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self.priors)[owners]
         return np.sqrt(variances * (1 + 2 / np.maximum(freedom, 1e-6))) * (self.strengths == 0)
 
     @property
     def log_prior(self) -> float:
         """What the log evidence has beside the log-likelihood, at a noise of 1."""
-        shares = np.diag(self.factor) ** 2 / self._priors
-        return float(np.sum(np.log(shares) - self.weights**2 / self._priors)) / 2
+        shares = np.diag(self.factor) ** 2 / self.priors
+        return float(np.sum(np.log(shares) - self.weights**2 / self.priors)) / 2
 
     @cached_property
     def influence(self) -> NDArray[Any]:
