@@ -47,6 +47,9 @@ def on_table(name):
     cut, test = ROWS * 4 // 5, slice(ROWS // 5)
     X, y, X_test, y_test = X[:cut], y[:cut], X_test[test], y_test[test]
     ours, seconds = timed(SoSDistributionRegressor().fit, X, y)
+    mean, mean_seconds = timed(SoSRegressor().fit, X, y)
+    lots = X_test.iloc[np.arange(100_000) % len(y_test)]
+    asked = timed(ours.predict_quantiles, lots, np.arange(1, 100) / 100)[1]
     levels, many = timed(SoSQuantileRegressor(LEVELS).fit, X, y)
     few = timed(SoSQuantileRegressor([0.05, 0.25, 0.5, 0.75, 0.95]).fit, X, y)[1]
     forest = quantile_forest().set_params(
@@ -67,7 +70,8 @@ def on_table(name):
             ".3f",
         ),
         "Worst miss of the CDF": (np.abs(misses).max(), ".3f"),
-        "Time over SoSRegressor": (seconds / timed(SoSRegressor().fit, X, y)[1], ".1f"),
+        "Time over SoSRegressor": (seconds / mean_seconds, ".1f"),
+        "Time of 99 quantiles over its predict": (asked / timed(mean.predict, lots)[1], ".1f"),
         "Time of 19 levels over 5": (many / few, ".1f"),
     }
 

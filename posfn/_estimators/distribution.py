@@ -139,7 +139,7 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
         """Return the rows' distributions, which count from the floor."""
         check_is_fitted(self, "certificate_")
         fitted = self._centre(points := self._points(X))
-        variances = self._doubt(self._centre, points, fitted, with_groups=False)
+        variances = self._doubt.added(self._centre, points, fitted)
         return self._distribution(points, fitted, variances)
 
     def predict(self, X: ArrayLike) -> FloatArray:

@@ -46,7 +46,7 @@ def fit_hazard(
         rows, members = latent.rows, latent.members()
         shares = np.sqrt(rows.unit) * member_shares(latent, latent.held_out**2)
         of_fit, fitted = LatentVariance.of(latent, members), (latent.held_out @ shares) ** 2
-        known = rows.X, fitted, latent.doubts() if rows.groups is None else of_fit(rows.X, fitted)
+        known = rows.X, fitted, 0 * fitted
 
         settings.report(f"solving for the hazard on {len(rows):,} rows")
         marks = None if sample.is_censored is None else sample.is_censored[sample.rows]

@@ -59,6 +59,17 @@ class Doubt(Part):
                 variances[rows] += self.of_fit(points, fitted[rows])
         return variances
 
+    def added(self, predict: Predict, X: FloatArray, fitted: FloatArray) -> FloatArray:
+        """Return only what new entries add, which for most rows is nothing and costs nothing."""
+        variances = np.zeros(len(X))
+        if self.novelty is not None and (new := self.novelty.rows(X)).any():
+            near, far = (
+                self(predict, points, fitted[new], with_groups=False)
+                for points in (self.novelty.nearest_known(X[new]), X[new])
+            )
+            variances[new] = np.maximum(far - near, 0)
+        return variances
+
 
 @dataclass(frozen=True)
 class HeldOut:
