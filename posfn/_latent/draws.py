@@ -164,7 +164,7 @@ def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int
     fit = Fit.start(likelihoods[0], design.on(train), terms.noise, rows)
     # The terms come with their amplitudes, but the extra features start afresh.
     fit = fit.improved(rows, n_updates=2 * bool(len(extra.owners))).measured(rows)
-    fit, products = fit.improved(rows, _STEPS), None
+    (fit, rows), products = fit.improved(rows, _STEPS).with_foreseen(rows), None
     if growth is not None:
         own = replace(growth, table=growth.table[train])
         products, fit = own.grown(fit, rows, with_products=interactions)
@@ -208,7 +208,8 @@ def _on_every_row(fit: Fit, whole: Design, train: Any, rows: Rows, near: Near | 
     values = design @ fit.posterior.weights
     values[train] = fit.values
     fit = Fit(fit.likelihood, design, fit.noise, values).improved(rows, near=near, n_updates=0)
-    return fit.measured(rows).improved(rows, _STEPS, near=near, n_updates=0)
+    fit = fit.measured(rows).improved(rows, _STEPS, near=near, n_updates=0)
+    return fit.with_foreseen(rows, near=near, n_updates=0)[0]
 
 
 def _as_learned(

@@ -15,6 +15,7 @@ from posfn._latent.posterior import Design, Posterior
 from posfn._latent.rows import Rows
 
 _SETTLED = 0.1  # of the noise's deviation: a smaller step ends the scoring
+_RESTORING_STEPS = 4
 _FIRST_STEP, _LARGEST_STEP = 0.4, 0.7  # in a logarithm
 
 
@@ -82,6 +83,12 @@ class Fit:
 
     def left_out_means(self, rows: Rows) -> FloatArray:
         return self.likelihood.link(self.posterior.left_out(rows.shares))[0]
+
+    def with_foreseen(self, rows: Rows, **options: Any) -> tuple[Self, Rows]:
+        """Go on with the tamed targets that the fit foresees, or a term would dig for them."""
+        if (restored := rows.foreseen(self.left_out_means(rows))) is rows:
+            return self, rows
+        return self.improved(restored, _RESTORING_STEPS, **options).measured(restored), restored
 
     def improved(self, rows: Rows, most: int = 1, *, held: Any = 0.0, **options: Any) -> Self:
         """Take up to `most` steps of scoring. `held` is a part of the values that stays fixed."""

@@ -70,6 +70,7 @@ def learn_terms(
         is_kept, blocks, replace(fit, design=replace(fit.design, variances=variances))
     )
     fit, likelihoods = _best_scale(fit, likelihoods, rows, blocks)
+    fit, rows = fit.with_foreseen(rows)
     is_curve = is_of(blocks, Trend)
     if is_curve.any() and fit.posterior.gain(np.flatnonzero(is_curve)) < priors.GAIN:
         blocks, fit = _keeping(~is_curve, blocks, fit)

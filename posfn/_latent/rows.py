@@ -28,6 +28,7 @@ class Rows:
     unit: float = 1.0
     groups: IntArray | None = None  #: codes, in the order in which they first occur
     is_censored: Any = None  #: the target is only known to lie beyond y
+    untamed: Any = None  #: y before gross outliers were pulled in
 
     def __len__(self) -> int:
         return len(self.y)
@@ -49,7 +50,18 @@ class Rows:
         # No fit can follow a code such as -9999, yet it would choose the terms.
         y = np.maximum(y, -max(y.max(), 0))
         unit = float(np.average(np.maximum(y, 0), weights=self.weights)) or 1.0
-        return replace(self, y=y / unit, unit=unit)
+        return replace(self, y=y / unit, unit=unit, untamed=self.y / unit)
+
+    def foreseen(self, means: FloatArray) -> Self:
+        """Give back each large target that the other rows' `means` bear out."""
+        if self.untamed is None:
+            return self
+        is_borne_out = (self.untamed > self.y) & (means**2 > self.untamed * self.y)
+        return (
+            replace(self, y=np.where(is_borne_out, self.untamed, self.y))
+            if is_borne_out.any()
+            else self
+        )
 
 
 def capped(weights: FloatArray) -> FloatArray:

@@ -98,8 +98,9 @@ def test_a_target_outside_the_range_is_named(loss, value, message):
         SoSRegressor(loss=loss).fit(np.c_[0:6], [1, 2, 3, value, 2, value])
 
 
-def test_flows_between_regions():
-    rng = np.random.default_rng(1)
+@pytest.mark.parametrize("seed", [1, 3])  # the second has one flow far above the rest
+def test_flows_between_regions(seed):
+    rng = np.random.default_rng(seed)
     places, (a, b) = rng.uniform(0, 600, (22, 2)), rng.normal(size=(2, 22))
     i, j = np.divmod(np.arange(484), 22)
     km = np.hypot(*(places[i] - places[j]).T)
