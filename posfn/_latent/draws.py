@@ -176,6 +176,7 @@ def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int
         # Among proportions it would take each rare event for a feature of its place.
         recipe.report("looking for a local term")
         terms = with_local(terms, broad, recipe.aspects, rows.X, fit, rng)
+    fit.posterior.lighten()
     local, near = span_local(terms, rows.X)
     # Effects that add on two scales would not add in the members' mixture.
     likelihoods = likelihoods if interactions else likelihoods[:1]

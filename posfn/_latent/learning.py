@@ -161,17 +161,20 @@ def _best_scale(
         judge = replace(
             judge, link=replace(judge.link, corner=float(np.clip(doubt, *priors.CORNERS)))
         )
+
+    def cost(each: Fit) -> float:
+        """Curves can mimic another link, so of two that predict alike the simpler wins."""
+        deviance = judge.deviance(rows, each.left_out_means(rows))
+        each.posterior.lighten()
+        return float(deviance * (1 + each.posterior.leverages.mean()))
+
+    fit.posterior.lighten()
     fits = [fit.under(each.like(judge)).improved(rows, 2) for each in likelihoods]
     if is_trending(blocks, fit):
         fits = [each.improved(rows, n_updates=_TREND_UPDATES).improved(rows) for each in fits]
         fits.sort(key=lambda each: -each.log_evidence())
-    else:  # curves can mimic another link, so of two that predict alike the simpler wins
-        fits.sort(
-            key=lambda each: (
-                judge.deviance(rows, each.left_out_means(rows))
-                * (1 + each.posterior.leverages.mean())
-            )
-        )
+    else:
+        fits.sort(key=cost)
     return fits[0].measured(rows), tuple(each.likelihood for each in fits)
 
 

@@ -272,6 +272,10 @@ class Posterior:
         most = 1 - 10 * _RESOLUTION[self.design.features.dtype.type]
         return np.clip(local[:-1] + squared_norms(self.influence), 0, most)
 
+    def lighten(self) -> None:
+        """Free `influence`, which is as large as the design, until it is asked for again."""
+        vars(self).pop("influence", None)
+
     def doubts(self) -> FloatArray:
         """Return each value's variance given the other rows, over the noise."""
         return self.leverages / (1 - self.leverages) / np.maximum(self.scales**2, 1e-300)
