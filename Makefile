@@ -14,7 +14,7 @@ demo: $(VENV)/.extra-plot
 	$(BIN)/python examples/quick_start.py
 
 test: $(VENV)/.extra-test
-	$(ONE_THREAD) $(BIN)/python -m pytest -n auto
+	$(ONE_THREAD) $(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .

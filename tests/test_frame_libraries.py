@@ -62,8 +62,9 @@ KINDS = {
 def test_a_regressor_reads_each_kind_of_column_as_it_reads_a_list(make, kind):
     items = [None, *(KINDS[kind](int(10 * a)) for a in A[1:])]
     rows, table = list(zip(items, B, strict=True)), make({"a": items, "b": B})
-    expected = SoSRegressor().fit(rows, Y).predict(rows)
-    assert_allclose(SoSRegressor().fit(table, Y).predict(table), expected, rtol=1e-6)
+    model = SoSRegressor(interactions=False, link="log")
+    expected = model.fit(rows, Y).predict(rows)
+    assert_allclose(model.fit(table, Y).predict(table), expected, rtol=1e-6)
 
 
 def values(dictionary):

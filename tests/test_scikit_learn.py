@@ -69,7 +69,7 @@ def expected_failures(estimator):
 # The other estimators of tables are checked beside their own tests.
 @checks.parametrize_with_checks(
     [
-        SoSMeanVariance(alpha=1.0, cv=2),
+        SoSMeanVariance(alpha=1.0),
         SoSDistributionRegressor(),
         AnyWindow([(-200, 200)], kernel=RBF(50.0), alpha=1.0, n_components=5),
         GaussianGrid(2),

@@ -19,7 +19,7 @@ from posfn._latent.monotone import Monotone
 from posfn._latent.rows import Rows, capped, ordered_rows
 from posfn._solvers.cones import Cone
 
-_LEAST_NOISE, _LEVEL_SHRINKAGE = 1e-4, 0.1
+_LEAST_NOISE, _LEVEL_SHRINKAGE = 1e-3, 0.1
 _FEWEST_FEATURES, _ROWS_A_FEATURE = 12, 10
 
 

@@ -48,9 +48,10 @@ def in_zone(zone):
 def test_a_regressor_reads_the_zones_clock(zone, as_objects):
     times, clock = in_zone(ZONES[zone])
     y = 2 + np.sin(2 * np.pi * clock.dt.hour / 24)
-    expected = SoSRegressor().fit(clock.to_frame(), y).predict(clock.to_frame())
+    additive = SoSRegressor(interactions=False, link="log")
+    expected = additive.fit(clock.to_frame(), y).predict(clock.to_frame())
     table = (times.astype(object) if as_objects else times).to_frame()
-    model = pickle.loads(pickle.dumps(SoSRegressor().fit(table, y)))
+    model = pickle.loads(pickle.dumps(additive.fit(table, y)))
     assert_allclose(model.predict(table), expected)
     assert_allclose(model.predict(INSTANTS.to_frame()), expected)
 
