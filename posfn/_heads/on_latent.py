@@ -19,7 +19,7 @@ from posfn._latent.monotone import Monotone
 from posfn._latent.rows import Rows, capped, ordered_rows
 from posfn._solvers.cones import Cone
 
-_LEAST_NOISE, _LEVEL_SHRINKAGE = 1e-3, 0.1
+_LEAST_NOISE, _LEAST_MEAN_NOISE, _LEVEL_SHRINKAGE = 1e-4, 1e-3, 0.1
 _FEWEST_FEATURES, _ROWS_A_FEATURE = 12, 10
 
 
@@ -121,7 +121,8 @@ def _likeliest_alpha(
     stiffness, residuals = task.linearised(rows, fitted)
     stiffness, sizes = capped(stiffness), fitted + 1e-3 * unit
     # With no noise at all, round-off would stall the solve.
-    squares = residuals**2 + _LEAST_NOISE * (fitted.var() or unit**2)
+    least = _LEAST_MEAN_NOISE if plan.is_mean else _LEAST_NOISE
+    squares = residuals**2 + least * (fitted.var() or unit**2)
     dispersion = np.average(stiffness * squares, weights=stiffness * sizes)
     departure = priors.MEAN_DEPARTURE if plan.is_mean else priors.DEPARTURE
     # Rows that hardly tell the level must not leave even that to the penalty.
