@@ -101,6 +101,13 @@ def check_vector(name: str, values: Any, length: int | None = None) -> FloatArra
     raise ValueError(f"{name} must {wanted}; got shape {shape}.")
 
 
+def check_levels(quantiles: Any) -> FloatArray:
+    levels = check_vector("quantiles", np.atleast_1d(quantiles))
+    if levels.min() <= 0 or levels.max() >= 1:
+        raise ValueError(f"quantiles must lie strictly between 0 and 1; got {levels}.")
+    return levels
+
+
 def check_squarable(name: str, values: FloatArray) -> None:
     """Refuse values whose squared errors would overflow, or underflow and pass for a fit."""
     peak = np.abs(values).max()

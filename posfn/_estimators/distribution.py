@@ -13,7 +13,7 @@ from posfn._base.atomic import atomic_fit
 from posfn._base.linalg import row_blocks
 from posfn._base.seeds import Seed, integer_seed
 from posfn._base.typing import FloatArray
-from posfn._base.validation import check_count, check_number, check_vector
+from posfn._base.validation import check_count, check_levels, check_number, check_vector
 from posfn._columns.schema import check_table_size
 from posfn._estimators.tables import TableEstimator
 from posfn._heads.distribution.laws import WIDTH, Laws
@@ -151,9 +151,7 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
 
         The levels :math:`\tau` lie strictly between 0 and 1, in any order.
         """
-        levels = check_vector("quantiles", np.atleast_1d(quantiles))
-        if levels.min() <= 0 or levels.max() >= 1:
-            raise ValueError(f"quantiles must lie strictly between 0 and 1; got {levels}.")
+        levels = check_levels(quantiles)
         return _in_blocks(
             self._laws(X), lambda laws, _: self._floor + laws.quantiles(levels), len(levels)
         )

@@ -12,7 +12,13 @@ from posfn._base.atomic import atomic_fit
 from posfn._base.linalg import row_blocks
 from posfn._base.seeds import Seed
 from posfn._base.typing import FloatArray
-from posfn._base.validation import check_number, check_option, check_vector, check_weights
+from posfn._base.validation import (
+    check_levels,
+    check_number,
+    check_option,
+    check_vector,
+    check_weights,
+)
 from posfn._estimators.floor import check_floor
 from posfn._estimators.summary import Outline
 from posfn._estimators.tables import TableEstimator
@@ -143,7 +149,7 @@ class SoSQuantileRegressor(TableEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Tune, solve, and keep held-out residuals. Arguments are as in `SoSRegressor.fit`."""
-        levels = _check_levels(self.quantiles)
+        levels = _rising_levels(self.quantiles)
         check_number("lower_bound", self.lower_bound)
         check_option("fit_intercept", self.fit_intercept, (True, False))
         settings = self._settings()
@@ -187,12 +193,12 @@ class SoSQuantileRegressor(TableEstimator):
         assert rows is not None
         assert trial is not None
         assert trial.predictions is not None
-        self._reaches, self._widens, of_fit = np.array(-1.0), False, None
+        self._reaches, of_fit, latent = np.array(-1.0), None, None
         if head.settings.is_latent:
             self._reaches = floor_reaches(task, head.rows, stack_levels(head.basis, self._factors))
         if isinstance(head, Squares) and head.latent is not None:
-            self._widens, of_fit = True, LatentVariance.of(head.latent, head.features.members)
-        self._doubt = doubt_of(sample, of_fit, head.latent if self._widens else None)
+            latent, of_fit = head.latent, LatentVariance.of(head.latent, head.features.members)
+        self._doubt = doubt_of(sample, of_fit, latent)
         # A target beyond a bound cannot be covered, and must not widen the interval.
         ceiling = np.inf if shapes is None or shapes.ceiling is None else shapes.ceiling
         self._intervals = fit_intervals(
@@ -228,7 +234,11 @@ class SoSQuantileRegressor(TableEstimator):
         levels = self._levels(points)
         middle, novelty = levels[:, self._guides].mean(axis=1), self._doubt.novelty
         levels *= np.minimum.accumulate((levels > self._reaches)[:, ::-1], axis=1)[:, ::-1]
-        if novelty is not None and self._widens and (new := novelty.rows(points)).any():
+        if (
+            novelty is not None
+            and self._doubt.of_fit is not None
+            and (new := novelty.rows(points)).any()
+        ):
             X, known = points[new], novelty.nearest_known(points[new])
             near, far = (self._doubt(self._middle, x, middle[new]) for x in (known, X))
             narrow, wide = (
@@ -285,10 +295,8 @@ class SoSQuantileRegressor(TableEstimator):
         return -float(np.average(pinball(residuals, self.quantiles_).mean(axis=1), weights=weights))
 
 
-def _check_levels(quantiles: ArrayLike) -> FloatArray:
-    levels = check_vector("quantiles", np.atleast_1d(quantiles)).copy()
-    if levels.min() <= 0 or levels.max() >= 1:
-        raise ValueError(f"quantiles must lie strictly between 0 and 1; got {levels}.")
+def _rising_levels(quantiles: ArrayLike) -> FloatArray:
+    levels = check_levels(quantiles).copy()
     if np.any(np.diff(levels) <= 0):
         raise ValueError(f"quantiles must be strictly increasing; got {levels}.")
     return levels

@@ -59,7 +59,7 @@ class LatentVariance(Part):
     members: Members
 
     @classmethod
-    def of(cls, latent: Latent, members: Members | None = None) -> Self:
+    def of(cls, latent: Latent, members: Members) -> Self:
         rows, interactions = latent.rows, latent.interactions
         draws = (
             RootVariance(
@@ -70,7 +70,7 @@ class LatentVariance(Part):
             )
             for draw in latent.draws
         )
-        return cls(tuple(draws), members or latent.members())
+        return cls(tuple(draws), members)
 
     def _means(self, X: FloatArray) -> FloatArray:
         return self.draws[0].unit * self.members.by_draw(X)[0] ** 2

@@ -139,7 +139,6 @@ def _regressor(state: State) -> State:
         return {
             "_target_name": None,
             "_reaches": -1.0,
-            "_widens": False,
             "_guides": slice(None),
         } | state
     if (kept := state.get("_intervals")) is not None:
