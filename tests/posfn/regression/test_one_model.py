@@ -56,13 +56,11 @@ def test_few_rows_keep_the_model(estimator):
 
 def test_many_columns_keep_the_model():
     rng = np.random.default_rng(0)
-    wide = rng.normal(size=(400, 305))
-    means = 20 + wide[:, :5].sum(axis=1)
-    model = SoSRegressor(link="identity", interactions=False)
-    model.fit(wide[:250], means[:250] + rng.normal(0, 0.3, 250))
+    wide, slopes = rng.normal(size=(1_200, 320)), rng.normal(0, 0.1, 320)
+    model = SoSRegressor().fit(wide[:900], 20 + wide[:900] @ slopes + rng.normal(0, 0.3, 900))
     assert "TableKernel" in str(model.kernel_)
-    # With more columns than rows, a ridge leaves at least sqrt(55 / 305) of the signal.
-    assert rmse(model.predict(wide[250:]), means[250:]) < 0.7 * means.std()
+    # Least squares errs by 0.3 sqrt(320 / 580) = 0.22, and a constant by 1.8.
+    assert rmse(model.predict(wide[900:]), 20 + wide[900:] @ slopes) < 0.3
 
 
 @pytest.mark.parametrize("loss", ["squared", "absolute", "poisson"])

@@ -31,11 +31,13 @@ def test_cvxpy_gives_the_same_fit(name, n_columns):
     y = np.clip(expit(6 * X[:, 0] - 2 * X[:, 1] - 2) + 0.1 * rng.normal(size=60), 0, 1)
     options = {k: v[:n_columns] if k.endswith("cst") else v for k, v in SHAPES[name].items()}
     kind, X = SoSQuantileRegressor if name == "quantiles" else SoSRegressor, X[:, :n_columns]
-    own, other = (kind(alpha=0.01, solver=s, **options).fit(X, y) for s in ("auto", "clarabel"))
+    own, other = (
+        kind(alpha=0.01, solver=s, tol=1e-7, **options).fit(X, y) for s in ("auto", "clarabel")
+    )
     assert (own.certificate_.solver, other.certificate_.solver) == ("newton", "clarabel")
     assert own.certificate_.kind == other.certificate_.kind == "duality_gap"
     assert own.certificate_.objective == pytest.approx(other.certificate_.objective, rel=1e-5)
-    assert_allclose(own.predict(X), other.predict(X), atol=1e-3)
+    assert_allclose(own.predict(X), other.predict(X), atol=1e-4)
 
 
 def rising_region():
