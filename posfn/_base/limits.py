@@ -14,7 +14,7 @@ INTERIOR_POINT_ORDER = 130  # their Hessian has order**4 / 4 entries
 INTERIOR_ORDER = 8_000  # of the dense system in our own method, which peaks at five such matrices
 INTERIOR_ENTRIES = 100_000_000
 TABLE_COLUMNS = 2_000
-TABLE_LABELS = 2_000  # each is a feature of a dense linear system
+TABLE_LABELS = 100_000
 SIMULATED_EVENTS = 50_000_000
 
 # Selectors.

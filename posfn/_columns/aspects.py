@@ -20,13 +20,14 @@ from posfn._columns.warp import fit_warp
 
 _SMOOTH_SCALE, _SMOOTH_FEATURES = 3.0, 6  # in standard deviations of the warped column
 # Of a rough block, and of all of them. A column whose share is too few has only its lines.
-_KNOTS, _LEAST_KNOTS, _ALL_KNOTS = 32, 3, 900
+KNOTS, _LEAST_KNOTS, _ALL_KNOTS = 32, 3, 900
 _TIME_KNOTS = 200
 _KNOT_SPACINGS = 2.5  # in the length scale of a rough block
 _MARGIN = 3.0  # of the grid beyond the data, within which the rough block fades
 _SETTLING = 0.1  # how far beyond the data the smooth block still moves
 _PILE, _JUMP_WIDTH = 5, 0.1  # beside a typical value's rows, and the gap to the next value
 _CODE_SIZE = 16  # more levels than this get random codes, which are nearly as far apart
+DENSE_LABELS = 500  # in all. Wider columns get no features
 _RARE = 3  # rows: the joint kernels keep a label with about so few near the mean
 _CALENDAR = ((365.2425, 1.25, 96), (7.0, 2.0, 7), (1.0, 2.0, 24))  # days, cycles needed, knots
 
@@ -39,21 +40,26 @@ class Aspect:
     inputs: Coordinate  #: where the joint kernels place it
     beyond: Coordinate | None = None  #: the squared distance outside the data, of a trend
     lines: tuple[Line, ...] = ()  #: of a trend: straightened, as it is if that differs, and a jump
+    sparse: Levels | None = None  #: labels too many for a block, with their effects' deviation
 
 
 def find_aspects(
-    columns: Columns, X: FloatArray, y: FloatArray, most_knots: int = _KNOTS
+    columns: Columns, X: FloatArray, y: FloatArray, most_knots: int = KNOTS
 ) -> list[Aspect]:
     """Return the aspects that vary on X. `y` only orders labels, so that their names do not."""
     n_numeric = sum(column.kind != "labels" for column in columns.each)
     n_knots = min(_ALL_KNOTS // max(n_numeric, 1), most_knots)
     n_knots = min(n_knots, max((2 * len(X) + 100) // max(n_numeric, 1), _SMOOTH_FEATURES))
+    counts = np.array([len(column.labels) for column in columns.each])
+    widest = np.sort(counts)[np.cumsum(np.sort(counts)) <= DENSE_LABELS].max(initial=0)
+    widest -= np.sum(counts[counts <= widest]) > DENSE_LABELS  # a tie goes one way
     aspects = []
     for position, column in enumerate(columns.each):
         x = X[:, position]
         missing = np.isnan(x)
         if column.kind == "labels":
-            aspects += _levels(Levels.blank(position, len(column.labels)), x, y)
+            blank = Levels.blank(position, len(column.labels))
+            aspects += _levels(blank, x, y, is_sparse=len(column.labels) > max(widest, _CODE_SIZE))
             continue
         aspects += _levels(Missing(position, np.empty((2, 0))), x, y)
         for aspect in _curves(position, column, x[~missing], n_knots):
@@ -78,8 +84,8 @@ def with_trends(
     aspects: list[Aspect], columns: Columns, X: FloatArray, *, interactions: bool
 ) -> list[Aspect]:
     """Give each column of time the blocks that go on past its end, in place of its curves."""
-    labelled = [each.blocks[0] for each in aspects if type(each.inputs) is Levels]
-    codes, result = [X[:, block.column] for block in labelled], aspects[:]
+    labelled = [each for each in aspects if type(each.inputs) is Levels]
+    codes, result = [X[:, each.inputs.column] for each in labelled], aspects[:]
     times = {
         index: each.inputs.column
         for index, each in enumerate(aspects)
@@ -99,8 +105,8 @@ def with_trends(
             [each.inputs for each in aspects if each.inputs.column == position],
         )
         periods = [cycle.period for cycle in cycles if isinstance(cycle, Cycle)]
-        labels = labelled if interactions and position == main else []
-        blocks = time_blocks(position, x[~np.isnan(x)], periods, labels, max(n_knots, _KNOTS))
+        labels = [b for each in labelled for b in each.blocks if interactions and position == main]
+        blocks = time_blocks(position, x[~np.isnan(x)], periods, labels, max(n_knots, KNOTS))
         result[index] = replace(
             aspects[index], blocks=blocks, lines=(), inputs=_held(aspects[index])
         )
@@ -133,7 +139,9 @@ def _label_order(codes: IntArray, y: FloatArray, n_levels: int) -> IntArray:
     return order[counts[order] > 0]
 
 
-def _levels(blank: Levels, x: FloatArray, y: FloatArray) -> list[Aspect]:
+def _levels(
+    blank: Levels, x: FloatArray, y: FloatArray, *, is_sparse: bool = False
+) -> list[Aspect]:
     """Give each level an indicator. One that never occurred sits at their mean, which is zero."""
     codes = blank.positions(x)
     order = _label_order(codes, y, len(blank.table))
@@ -146,9 +154,13 @@ def _levels(blank: Levels, x: FloatArray, y: FloatArray) -> list[Aspect]:
         table[order] = trust * (rows - shares @ rows)
         return replace(blank, table=table)
 
-    places = indicators = np.eye(len(order)) if len(order) > 2 else np.array([[0.0], [2**0.5]])
-    apart = np.full(places.shape[1], (len(order) > 2) / len(order) ** 0.5)
-    if len(order) > _CODE_SIZE:
+    def indicators() -> FloatArray:
+        return np.eye(len(order)) if len(order) > 2 else np.array([[0.0], [2**0.5]])
+
+    if len(order) <= _CODE_SIZE:
+        places = indicators()
+        apart = np.full(places.shape[1], (len(order) > 2) / len(order) ** 0.5)
+    else:
         apart = np.eye(_CODE_SIZE)[0]
         places = np.random.default_rng(0).normal(size=(len(order), _CODE_SIZE)) * (1 - apart)
         places /= np.linalg.norm(places, axis=1, keepdims=True)
@@ -158,7 +170,11 @@ def _levels(blank: Levels, x: FloatArray, y: FloatArray) -> list[Aspect]:
     # a kernel would take it for an extreme.
     is_new = ~np.isin(np.arange(len(blank.table)), order)
     inputs.table[is_new] = 2**0.5 * np.quantile(trust, 0.1) * apart
-    return [Aspect((centred(indicators),), inputs)]
+    if is_sparse:
+        return [
+            Aspect((), inputs, sparse=replace(blank, table=np.full((len(blank.table), 1), 0.3)))
+        ]
+    return [Aspect((centred(indicators()),), inputs)]
 
 
 def _trust(n_rows: Any) -> Any:
@@ -194,7 +210,7 @@ def _trend(position: int, x: FloatArray, n_knots: int) -> Aspect:
     knots = np.unique(w)
     if len(knots) > n_knots:
         knots = np.unique(np.quantile(w, np.linspace(0, 1, n_knots)))
-    low, high, scale = knots[0], knots[-1], _KNOT_SPACINGS * 3.6 / n_knots
+    low, high, scale = knots[0], knots[-1], _KNOT_SPACINGS * 3.6 / min(n_knots, KNOTS)
     grid = np.linspace(low - _MARGIN, high + _MARGIN, 10 * n_knots)
     inside = np.clip(grid, low, high)
     settled = inside + _SETTLING * np.tanh((grid - inside) / _SETTLING)
@@ -213,7 +229,7 @@ def _trend(position: int, x: FloatArray, n_knots: int) -> Aspect:
 def _jumps(position: int, x: FloatArray) -> tuple[Jump, ...]:
     """Return a step off the least value, if so many rows share it that it may mean "none"."""
     distinct, counts = np.unique(x, return_counts=True)
-    if len(distinct) <= _KNOTS or counts[0] < _PILE * np.median(counts):
+    if len(distinct) <= KNOTS or counts[0] < _PILE * np.median(counts):
         return ()
     gap, table = distinct[1] - distinct[0], np.array([[0.5 / _JUMP_WIDTH]])
     return (Jump(position, table, distinct[0] + gap / 2, gap, _JUMP_WIDTH, (0, 0), _JUMP_WIDTH),)

@@ -7,15 +7,15 @@ data and grows beyond them. No row tells its weight, so it holds the variance of
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 from sklearn.gaussian_process.kernels import Matern
 
-from posfn._base.typing import FloatArray
+from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Column, Columns
-from posfn._columns.coordinates import Coordinate, Cycle
+from posfn._columns.coordinates import Coordinate, Cycle, Levels
 from posfn._solvers.certificate import warn_caller
 
 YEARS = 1500, 2200  #: a column of numbers within these, on a regular grid, holds years
@@ -84,6 +84,36 @@ class Varying(Coordinate):
         if derivative:
             products += self.time(X)[:, :, None] * self.other(X, derivative)[:, None]
         return products.reshape(len(X), -1) @ self.table
+
+
+@dataclass(frozen=True, eq=False)
+class Days(Levels):
+    """A row for each day that occurred. Its effect fades out where no row lies, around midnight."""
+
+    days: FloatArray
+    edge: float  #: the time of day at which one day ends
+    margin: float
+
+    @classmethod
+    def of(cls, column: int, x: FloatArray) -> Self:
+        days, hours = np.divmod(x[~np.isnan(x)], 1)
+        days, margin = np.unique(days), float(1 - np.ptp(hours)) / 2
+        return cls(column, np.empty((len(days) + 2, 0)), days, hours.min() - margin, margin)
+
+    def positions(self, codes: FloatArray) -> IntArray:
+        days = np.floor(codes - self.edge)
+        places = np.minimum(np.searchsorted(self.days, days), len(self.days) - 1)
+        return super().positions(np.where(self.days[places] == days, places, 0 * codes - 1))
+
+    def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
+        hours = np.nan_to_num((X[:, self.column] - self.edge) % 1, nan=0.5)
+        t = np.minimum(np.minimum(hours, 1 - hours) / self.margin, 1)
+        shape = (
+            6 * t * (1 - t) * np.sign(0.5 - hours) / self.margin
+            if derivative
+            else t * t * (3 - 2 * t)
+        )
+        return shape[:, None] * super().__call__(X)
 
 
 def is_time(column: Column, x: FloatArray, labels: list[FloatArray]) -> bool:

@@ -7,6 +7,7 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import ConstantKernel
 
+from posfn._base.progress import report
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._density.floors import CauchyTails, Flat, Floor
@@ -65,7 +66,7 @@ def fit_mixture(sample: Sample, floor: Floor, settings: Settings) -> Fitted:
     else:
         chosen, shares = [Tuned(settings.kernel, settings.alpha)], np.ones(1)
     points = sample if is_plain and untied.rows is sample else points
-    settings.report(f"solving {len(chosen)} member(s) on {len(points.rows):,} points")
+    report(f"solving {len(chosen)} member(s) on {len(points.rows):,} points")
     solved = Parallel(settings.n_jobs)(
         delayed(_solve_member)(each, points, floor, settings) for each in chosen
     )

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import KFold
 
+from posfn._base.progress import report
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._density.floors import Flat, Floor
@@ -115,7 +116,7 @@ class _Search:
             whole = MemberProblem(kernel, self.X, self.weights, self.floor, self.settings)
             alphas = whole.frobenius_weights(alphas)
         found = Candidate(kernel, alphas, np.array(logs), weights)
-        self.settings.report(f"{kernel}: held-out loss {found.losses.min():.6g}")
+        report(f"{kernel}: held-out loss {found.losses.min():.6g}")
         return found
 
     def _path(

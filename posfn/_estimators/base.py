@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
+from posfn._base.progress import report
 from posfn._base.routing import RoutesGroups
 from posfn._base.seeds import Seed, integer_seed
 from posfn._base.validation import ArgumentError, check_count, check_number, check_option
@@ -71,7 +72,6 @@ class KernelEstimator(RoutesGroups, Stored):
             cv=list(self.cv) if isinstance(self.cv, Iterator) else self.cv,  # it may be read twice
             n_jobs=self.n_jobs,
             seed=integer_seed(self.random_state),
-            verbose=self.verbose,
         )
 
     def _record(self, settings: Settings, tuned: Tuned, certificate: Certificate) -> None:
@@ -79,7 +79,7 @@ class KernelEstimator(RoutesGroups, Stored):
         self.kernel_, self.alpha_ = tuned.kernel, tuned.alpha
         self.certificate_, self.n_iter_ = certificate, certificate.n_iter
         self.tuning_results_ = tuned.results()
-        settings.report(str(certificate))
+        report(str(certificate))
         advice = "scale X for a fixed kernel"
         if settings.is_latent:
             advice = "subtract a large offset in y by lower_bound"

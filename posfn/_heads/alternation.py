@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from posfn._base.progress import report
 from posfn._base.threads import table_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.features import centred_members, components
@@ -16,10 +17,10 @@ from posfn._heads.precision import PrecisionTask, precision_features
 from posfn._heads.squares import Squares, rough_path
 from posfn._heads.standard import standardised
 from posfn._heads.task import Plan, Sample, Settings
-from posfn._latent.draws import EXACT_ROWS
 from posfn._latent.members import Members
 from posfn._latent.model import Latent
 from posfn._latent.rows import capped
+from posfn._latent.sizes import ALL_ROWS
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 
@@ -80,27 +81,27 @@ def alternate(sample: Sample, settings: Settings) -> Iterator[Round]:
     assert sample.columns is not None
     plan = Plan(sample.y, links=("plain",))
     weighted = data = rows_of(sample, sample.y, settings.seed)
-    exact, variances = data[:EXACT_ROWS], None
-    splits = make_splits(sample, exact.positions, settings.cv, FOLDS, settings.seed)
+    variances = None
+    splits = make_splits(sample, data.positions, settings.cv, FOLDS, settings.seed)
     own_splits = [] if settings.cv is None else splits
     for count in range(_ROUNDS):
-        settings.report(f"round {count + 1}: the mean, then the variance")
+        report(f"round {count + 1}: the mean, then the variance")
         mean = latent_for(plan, sample, settings, weighted)
         means = _crossed(mean, own_splits, settings.n_jobs)[:, 0]
-        squares = (exact.y - means) ** 2 + _LEAST_SQUARE
-        last = np.median(squares) if variances is None else variances[: len(squares)]
+        squares = (data.y - means) ** 2 + _LEAST_SQUARE
+        last = np.median(squares) if variances is None else variances
         sizes = np.log(squares + _OFFSET * last)
-        latent = latent_for(plan, sample, settings, replace(exact, y=sizes - sizes.mean()))
+        latent = latent_for(plan, sample, settings, replace(data, y=sizes - sizes.mean()))
         weights = latent.likelihood.link.spread * components(latent.draws[0], _COMPONENTS)
         logs, others = centred_members(latent, weights)
         linear = np.hstack([_crossed(latent, own_splits, settings.n_jobs), others])
-        unit = float(np.average(squares * np.exp(-linear[:, 0]), weights=exact.weights))
-        task, basis = PrecisionTask(squares / unit, exact.weights), precision_features(linear)
+        unit = float(np.average(squares * np.exp(-linear[:, 0]), weights=data.weights))
+        task, basis = PrecisionTask(squares / unit, data.weights), precision_features(linear)
         tuned = _tune(task, basis, splits, latent, settings)
         yield Round(mean, logs, basis, task, unit, tuned)
         if linear[:, 0].std() < _EVEN:
             return
-        variances = unit * np.exp(np.append(linear[:, 0], logs(data.X[len(exact) :])[:, 0]))
+        variances = unit * np.exp(linear[:, 0])
         weights = capped(data.weights / variances)
         weighted = replace(data, weights=weights / weights.mean())
 
@@ -118,6 +119,7 @@ def _tune(
     task: PrecisionTask, basis: FloatArray, splits: list[Split], latent: Latent, settings: Settings
 ) -> Tuned:
     def path(alphas: list[float], train: IntArray, test: IntArray) -> Iterator[FloatArray]:
+        train = train[:ALL_ROWS]
         for factors in rough_path(task, basis[train], train, alphas, "trace", Cone()):
             yield task.predict(basis[test], factors)
 

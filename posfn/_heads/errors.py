@@ -16,11 +16,12 @@ from posfn._heads.shapes.spline import Spline
 from posfn._heads.squares import Squares
 from posfn._heads.task import Sample
 from posfn._heads.uncertainty import HeldOut
+from posfn._latent.design import Design
 from posfn._latent.likelihood import Link
 from posfn._latent.members import Members
 from posfn._latent.model import Latent
 from posfn._latent.monotone import Index, Indices
-from posfn._latent.posterior import Design, Posterior
+from posfn._latent.posterior import Posterior
 from posfn._latent.sandwich import sandwich
 from posfn._latent.variance import FitVariance
 from posfn._stored import Part
@@ -48,7 +49,7 @@ class RootVariance(Part):
     def loadings(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
         """Return f's slopes in independent errors of unit variance, the local term's apart."""
         slopes = 2 * np.sqrt(fitted) * self._slopes(fitted)
-        return slopes[:, None] * (self.features(X) @ self.fit_variance.factor)
+        return slopes[:, None] * self.fit_variance.loadings(self.features(X), X)
 
 
 @dataclass(frozen=True, eq=False)

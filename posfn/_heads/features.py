@@ -16,10 +16,11 @@ from sklearn.utils.extmath import randomized_svd
 from posfn._base.typing import FloatArray
 from posfn._kernels.basis import blank_features
 from posfn._latent import priors
+from posfn._latent.design import Design
 from posfn._latent.draws import Draw
 from posfn._latent.members import Members
 from posfn._latent.model import Latent
-from posfn._latent.posterior import Design, Posterior
+from posfn._latent.posterior import Posterior
 from posfn._latent.terms import TableKernel, owners_of
 from posfn._stored import Part
 

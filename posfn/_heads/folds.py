@@ -9,11 +9,13 @@ from joblib import Parallel, delayed
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
+from posfn._base.progress import report
 from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.path import Trial, Tuned, choose_trial
 from posfn._heads.task import Sample, Settings
 from posfn._latent.model import FOLDS
 from posfn._latent.rows import distinct_groups
+from posfn._latent.sizes import ALL_ROWS
 
 Split = tuple[IntArray, IntArray]
 
@@ -128,12 +130,16 @@ def tune_near(
     """
     alphas = [likeliest * each for each in _MULTIPLES]
     alphas = alphas if settings.alpha is None else [settings.alpha]
-    settings.report(f"tuning alpha on {len(splits)} split(s) of {len(rows):,} rows")
+    report(f"tuning alpha on {len(splits)} split(s) of {len(rows):,} rows")
+    splits = [
+        (train, test[: ALL_ROWS // len(splits)] if len(rows) > ALL_ROWS else test)
+        for train, test in splits
+    ]
     falling, rows = sorted(alphas, reverse=True), rows[np.concatenate([s[1] for s in splits])]
     answers = dict(
         zip(falling, held_out(partial(path, falling), splits, settings.n_jobs), strict=True)
     )
     trial = choose_trial([Trial(a, losses(rows, answers[a]), answers[a]) for a in alphas], _MARGIN)
     for alpha, score in trial.path:
-        settings.report(f"alpha {alpha:.3g}, held-out loss {score:.6g}")
+        report(f"alpha {alpha:.3g}, held-out loss {score:.6g}")
     return Tuned(kernel, trial.alpha, rows, trial, ((kernel, trial),))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from posfn._base.progress import report
 from posfn._base.threads import table_threads
 from posfn._base.typing import FloatArray
 from posfn._heads.distribution.hazard import PRIOR_ALPHA, Distribution, hazard_problem
@@ -16,6 +17,7 @@ from posfn._heads.path import Tuned
 from posfn._heads.task import Plan, Sample, Settings
 from posfn._heads.uncertainty import Doubt, doubt_of
 from posfn._latent.members import Members
+from posfn._latent.sizes import ALL_ROWS
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.spline_solve import solve_spline
 from posfn._stored import Part
@@ -46,9 +48,10 @@ def fit_hazard(
         rows, members = latent.rows, latent.members()
         shares = np.sqrt(rows.unit) * member_shares(latent, latent.held_out**2)
         of_fit, fitted = LatentVariance.of(latent, members), (latent.held_out @ shares) ** 2
+        rows, fitted = rows[:ALL_ROWS], fitted[:ALL_ROWS]
         known = rows.X, fitted, 0 * fitted
 
-        settings.report(f"solving for the hazard on {len(rows):,} rows")
+        report(f"solving for the hazard on {len(rows):,} rows")
         marks = None if sample.is_censored is None else sample.is_censored[sample.rows]
         support = Support.of(
             targets[sample.rows], np.inf, _whole_step(sample.y[sample.rows]), marks

@@ -1,6 +1,5 @@
 """The paper's program on a kernel's landmarks. A named kernel has its length scales tuned too."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel, Matern
 
 from posfn._base.linalg import spreads_of
+from posfn._base.progress import report
 from posfn._base.threads import tuned_threads
 from posfn._base.typing import FloatArray
 from posfn._heads.folds import FOLDS, has_default_folds, make_splits, some_rows
@@ -76,7 +76,7 @@ def length_scales(plan: Plan, sample: Sample, seed: int) -> FloatArray:
 
 def _tune_alpha(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
     """Tune alpha for the user's kernel, which may grow outside the data as it likes."""
-    settings.report("tuning alpha")
+    report("tuning alpha")
     search = _search(task, replace(plan, largest_target=None), sample, settings, _ALPHA_ROWS)
     kernel = clone(settings.kernel)
     trial = search.best_trial(on_codes(kernel))
@@ -85,7 +85,7 @@ def _tune_alpha(task: Task, plan: Plan, sample: Sample, settings: Settings) -> T
 
 def _tune_stationary(task: Task, plan: Plan, sample: Sample, settings: Settings) -> Tuned:
     """Learn length scales for the named kernel, and alpha unless it is given."""
-    settings.report("learning length scales")
+    report("learning length scales")
     # A kernel can be chosen on few rows, but the best alpha depends on how many there are.
     search = _search(task, plan, sample, settings, _ALPHA_ROWS)
     has_more = search.splits is None and len(sample.rows) > _KERNEL_ROWS
@@ -96,11 +96,10 @@ def _tune_stationary(task: Task, plan: Plan, sample: Sample, settings: Settings)
         # The rest of the rows favour shorter scales.
         tuple(sorted(plan.multipliers)) if has_more else plan.multipliers,
         n_jobs=settings.n_jobs,
-        report=settings.report,
     )
     if not has_more or settings.alpha is not None:
         return tuned
-    settings.report(f"tuning alpha on {len(search.rows):,} rows")
+    report(f"tuning alpha on {len(search.rows):,} rows")
     trial = search.best_trial(tuned.kernel, near=tuned.alpha)
     tried = [(kernel, trial if kernel is tuned.kernel else first) for kernel, first in tuned.tried]
     return Tuned(tuned.kernel, trial.alpha, search.held_out_rows, trial, tried=tuple(tried))
@@ -137,7 +136,6 @@ def _choose_kernel(
     multipliers: tuple[float, ...],
     *,
     n_jobs: int | None,
-    report: Callable[[str], None],
 ) -> Tuned:
     """Search each family's multiplier of `scales`, doubling or halving while that gains."""
     trials: dict[str, dict[float, Trial]] = {family: {} for family in families}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from posfn._base.linalg import weighted_gram
+from posfn._base.progress import report
 from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.path import Tuned
 from posfn._heads.task import Sample, Settings, Task
@@ -35,7 +36,7 @@ class Squares:
 
     def solve(self, task: Task, total: Total | None = None) -> SoSSolution:
         settings, tuned = self.settings, self.tuned
-        settings.report(f"solving on {len(self.rows):,} rows and {self.basis.shape[1]} features")
+        report(f"solving on {len(self.rows):,} rows and {self.basis.shape[1]} features")
         posed = task.pose(self.basis, self.rows)
         if total is not None:
             posed = replace(posed, total=(weighted_gram(self.own_basis, total[0])[None], total[1]))

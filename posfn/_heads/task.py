@@ -111,7 +111,6 @@ class Settings:
     cv: Any
     n_jobs: int | None
     seed: int
-    verbose: int
     penalty: str = "frobenius"
 
     @property
@@ -124,7 +123,3 @@ class Settings:
         if self.penalty != "auto":
             return self.penalty
         return "trace" if isinstance(kernel, TableKernel) else "frobenius"
-
-    def report(self, message: str) -> None:
-        if self.verbose:
-            print(f"[posfn] {message}", flush=True)

@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 
 from posfn._base.linalg import spreads_of
+from posfn._base.progress import counted
 from posfn._base.typing import FloatArray, IntArray
 from posfn._latent import priors
+from posfn._latent.design import Design, level_design, precision_for
 from posfn._latent.evidence import Fit, SignDescent, joint_gradient
 from posfn._latent.joint import Joint
 from posfn._latent.likelihood import Likelihood
-from posfn._latent.posterior import Design, Posterior, level_design, precision_for
+from posfn._latent.posterior import Posterior
 from posfn._latent.rows import Rows
+from posfn._latent.sizes import broad_rows, growth
 
-ROWS, _STEPS, _REDRAWN = 3_000, 11, 4  # the landmarks are drawn anew after so many steps
+_STEPS, _REDRAWN = 11, 4  # the landmarks are drawn anew after so many steps
 _RIVAL_FEATURES = 300
 _STATIONARY_ROWS, _STATIONARY_LANDMARKS = 1_200, 200
 _MATERN = 2.0  # the softness that is nearest to a Matérn 5/2 kernel
@@ -37,7 +40,7 @@ class Candidate:
         variance: float = 0.3,
     ) -> None:
         """Start at `scales`, one for each group of inputs. `softness` is a range."""
-        self._W, self._groups, self._softness = W[:ROWS], groups, softness
+        self._W, self._groups, self._softness = W, groups, softness
         self._guess = np.log(np.append(scales, np.clip(1.0, *softness)))
         self._descent, self._n_landmarks = SignDescent(self._guess), n_landmarks
         self.variance = variance
@@ -83,25 +86,28 @@ def learn_joints(
     rows: Rows,
     rng: np.random.Generator,
     *,
+    n_rows: int,
     lines: Any = (),
     may_drop: bool = True,
 ) -> tuple[FloatArray, float]:
     """Move the candidates, and drop any that is idle. Return the additive variances and noise.
 
-    `lines` are the owners of the additive lines, and of the blocks of time.
+    `rows` are a sample of `n_rows`. `lines` are the owners of the lines and the blocks of time.
     """
-    some, whole, posterior = slice(ROWS), additive.design, additive.posterior
+    some, whole, posterior = slice(broad_rows(n_rows)), additive.design, additive.posterior
     # Only the strongest additive features compete with the kernels. The rest keep their fit.
     is_held = np.argsort(np.argsort(-posterior.strengths)) >= _RIVAL_FEATURES
-    held = whole.part(is_held, some) @ posterior.weights[is_held]
-    rivals = whole.part(~is_held, some)
+    held = whole.on(some).part(is_held) @ posterior.weights[is_held]
+    rivals = whole.on(some).part(~is_held)
     owners = rivals.owners
     # The lines keep their amplitude, or a kernel could stand in for them and seem to be needed.
     rivals = replace(rivals, owners=np.where(np.isin(owners, lines), 0, owners))
     fit = Fit(additive.likelihood, rivals, 0.7 * additive.noise, additive.values[some])
 
     def beside_rivals(fit: Fit) -> tuple[Fit, list[slice]]:
-        design = replace(rivals, variances=fit.design.variances[: len(rivals.owners)])
+        design = replace(
+            rivals, variances=fit.design.variances[: len(rivals.owners)], sparse=fit.design.sparse
+        )
         ends = [len(design.owners)]
         for candidate in candidates:
             design = design.beside(candidate.design())
@@ -110,9 +116,9 @@ def learn_joints(
         return replace(fit, design=design).improved(rows[some], held=held), places
 
     def gain(own: slice) -> float:
-        return fit.posterior.gain(own) * len(rows) / len(held)
+        return fit.posterior.gain(own) * n_rows / len(held)
 
-    for step in range(_STEPS):
+    for step in counted(range(int(_STEPS * growth(n_rows, 1 / 6)))):
         for candidate in [] if step % _REDRAWN else candidates:
             candidate.draw_landmarks(rng)
         fit, places = beside_rivals(fit)
@@ -156,6 +162,6 @@ def stationary_scales(rows: Rows, likelihood: Likelihood, seed: int) -> FloatArr
 
     # The evidence often has a rough and a smooth optimum.
     best = min(map(start, (1.5, 6.0, 24.0, 96.0)), key=lambda pair: pair[0])[1]
-    learn_joints([best], level, rows, rng, may_drop=False)
+    learn_joints([best], level, rows, rng, n_rows=len(rows), may_drop=False)
     # The two kernels then have the same curvature at zero.
     return spreads * (5 / 3 * _MATERN) ** 0.5 / best.unit.scales

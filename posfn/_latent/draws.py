@@ -1,37 +1,41 @@
 """One draw of the latent model: settings learned on some rows, and its members given all of them.
 
 A member is the posterior under one likelihood. The members share the terms' features and scales,
-and each has amplitudes of its own. The local term needs a whole matrix, so only the first
-`EXACT_ROWS` take part in learning. The rest inform the weights of the other terms.
+and each has amplitudes of its own.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
+from posfn._base.linalg import row_blocks
+from posfn._base.progress import report
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.aspects import Aspect
+from posfn._columns.coordinates import Levels
 from posfn._kernels.landmarks import KernelFeatures
 from posfn._latent import priors
+from posfn._latent.blocks import Near
+from posfn._latent.days import with_days
+from posfn._latent.design import Design, precision_for
+from posfn._latent.every_row import features_on, on_every_row, refined, widened
 from posfn._latent.evidence import Fit
 from posfn._latent.growth import Growth
 from posfn._latent.learning import is_trending, learn_terms
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.local import with_local
-from posfn._latent.posterior import Design, Near, Posterior, gram_with
+from posfn._latent.neighbours import Local
+from posfn._latent.posterior import Posterior
 from posfn._latent.rows import Rows
 from posfn._latent.sandwich import sandwich
-from posfn._latent.spans import span_kernel, span_local, span_terms
+from posfn._latent.sizes import ALL_ROWS, sample_rows
+from posfn._latent.spans import local_kernel, span_kernel, span_local, span_terms
 from posfn._latent.steps import Products
-from posfn._latent.terms import PLAIN, Basis, Expansion, Functions, Terms, is_of
-from posfn._latent.variance import FitVariance, Neighbours
+from posfn._latent.terms import PLAIN, Basis, Functions, Terms, is_of
+from posfn._latent.variance import FitVariance, LocalVariance
 
-EXACT_ROWS = 16_000  # the local term's matrix on these takes 1 GB
-_MOST_ROWS = 10 * EXACT_ROWS  # enough for a thousand or so weights; the head takes all
-_LOCAL_ROWS = 3 * EXACT_ROWS  # on more, the local term reaches too few of them to help
 _FREE_STRENGTH = 10.0  # a feature's signal over noise, at which it is hardly shrunk
 _MEMBERS, _STEPS = 2, 8  # a third member added little but time
 
@@ -41,22 +45,22 @@ class Member:
     """The latent function under one likelihood."""
 
     fit: Fit
-    weights: FloatArray
-    coefficients: FloatArray  #: of the local term
-    values: FloatArray  #: on the rows
+    values: FloatArray  #: that a prediction has on the rows
     left_out: FloatArray  #: the same, each from a fit without its row
 
     @property
     def likelihood(self) -> Likelihood:
         return self.fit.likelihood
 
-    def given(self, train: IntArray) -> tuple[FloatArray, FloatArray]:
-        """Return the weights and the values on every row, from the rows `train` alone."""
+    @property
+    def weights(self) -> FloatArray:
+        return self.fit.posterior.weights
+
+    def given(self, train: IntArray) -> Posterior:
+        """Return the posterior from the rows `train` alone."""
         whole, is_kept = self.fit.posterior, np.isin(np.arange(len(self.values)), train)
         scales, target = is_kept * whole.scales, is_kept * whole.target
-        posterior = Posterior(self.fit.design, scales, target, self.fit.noise, near=whole.near)
-        weights, _, values = posterior.refined()
-        return weights, values
+        return Posterior(self.fit.design, scales, target, self.fit.noise, near=whole.near)
 
 
 @dataclass(frozen=True)
@@ -67,17 +71,23 @@ class Draw:
     basis: Basis | KernelFeatures
     landmarks: FloatArray
     members: list[Member]
-    local: Expansion | None  #: its variance is over the noise, and each member has a column
+    local: Local | None
     products: Products | None
     hidden: slice  #: the features of groups and of a curved column, which no prediction reads
 
-    def roots(self, answer: Callable[[Member], tuple[FloatArray, FloatArray]]) -> FloatArray:
-        """Return the root of each member's mean, given its weights and its values on the rows."""
+    def roots(self, answers: list[FloatArray] | list[Posterior]) -> FloatArray:
+        """Return the root of each member's mean, from its values or from another posterior."""
         columns = []
-        for member in self.members:
-            weights, values = answer(member)
-            shown = values - member.fit.design.part(self.hidden) @ weights[self.hidden]
-            columns.append(member.likelihood.link.root(shown)[0])
+        for member, answer in zip(self.members, answers, strict=True):
+            is_other = isinstance(answer, Posterior)
+            posterior, values = (
+                (answer, answer.values) if is_other else (member.fit.posterior, answer)
+            )
+            if len(weights := posterior.weights[self.hidden]):
+                values = values - posterior.design.part(self.hidden) @ weights
+            for each, effects in zip(posterior.design.sparse, posterior.effects, strict=True):
+                values = values if each.source else values - effects[each.codes]
+            columns.append(member.likelihood.link.root(values)[0])
         return np.column_stack(columns)
 
     def functions(self, more: FloatArray | None = None) -> Functions:
@@ -85,7 +95,12 @@ class Draw:
         assert isinstance(self.basis, Basis)
         weights = np.column_stack([each.weights[: self.hidden.start] for each in self.members])
         weights = weights if more is None else np.hstack([weights, more])
-        return self.basis.functions(weights, self.landmarks, self.local)
+        effects = zip(*(member.fit.posterior.effects for member in self.members), strict=True)
+        pairs = zip(self.members[0].fit.design.sparse, effects, strict=True)
+        lookups = tuple(each.lookup(np.column_stack(own)) for each, own in pairs if each.source)
+        return replace(
+            self.basis.functions(weights, self.landmarks), lookups=lookups, local=self.local
+        )
 
     def variance(self, rows: Rows, *, interactions: bool) -> FitVariance:
         """Return the variance of the best member."""
@@ -94,14 +109,20 @@ class Draw:
         factor, noise = sandwich(
             posterior, rows.groups, is_learned=True, **fit.likelihood.noise_options
         )
-        if (local := self.local) is not None:
-            assumed = 1 / fit.posterior.scales**2
-            neighbours = Neighbours(self.terms.inputs, local.joint, local.centres, assumed, noise)
+        if self.local is not None:
+            neighbours = LocalVariance(self.local, noise.astype(self.local.scales.dtype))
+        lookups = tuple(
+            each.lookup(
+                np.sqrt(each.variance / (1 + blocks.strengths))[:, None], each.variance**0.5
+            )
+            for each, blocks in zip(posterior.design.sparse, posterior.labels, strict=True)
+            if each.source
+        )
         missed = priors.GAIN * float(noise.mean() / np.sum(posterior.scales**2))
         ahead = posterior.unseen_deviations()
         factor[ahead > 0] = 0.0
         factor, ahead = (np.delete(each, self.hidden, axis=0) for each in (factor, ahead))
-        return FitVariance(factor.astype(np.float32), neighbours, missed, ahead)
+        return FitVariance(factor.astype(np.float32), neighbours, missed, ahead, lookups)
 
     def _unshrunk(self, fit: Fit, interactions: bool) -> Posterior:
         """Return the posterior with its lines and labels all but free.
@@ -112,7 +133,7 @@ class Draw:
             return fit.posterior
         whole, is_free = fit.posterior, np.zeros(len(fit.design.owners), bool)
         is_free[np.flatnonzero(is_of(self.terms.additive, *PLAIN))] = True
-        information = whole.scales**2 @ fit.design.features**2 + 1e-300
+        information = whole.strengths / whole.priors + 1e-300
         floors = is_free * _FREE_STRENGTH * fit.noise / information
         design = replace(fit.design, variances=np.maximum(fit.design.variances, floors))
         return Posterior(design, whole.scales, whole.target, fit.noise)
@@ -123,43 +144,46 @@ class Recipe:
     """What every draw starts from."""
 
     rows: Rows  #: with `monotone`, as the other terms read them
+    X: FloatArray  #: as the monotone term reads them
     aspects: list[Aspect]
     likelihoods: tuple[Likelihood, ...]
     hidden: Design
     growth: Growth | None
     interactions: bool
     n_landmarks: int | str | None
-    report: Callable[[str], None]
 
 
 def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int) -> Draw:
     """Learn the terms on the rows `train` unless they are `given`, and then fit the members."""
-    exact, growth, interactions = recipe.rows[:EXACT_ROWS], recipe.growth, recipe.interactions
-    extra = recipe.hidden.beside(growth.design if growth else None)
-    rows, rng, broad = exact[train], np.random.default_rng(seed), None
+    every, growth, interactions = recipe.rows, recipe.growth, recipe.interactions
+    sample = every[: sample_rows(len(every))]
+    extra = recipe.hidden.on(slice(len(sample))).beside(growth.design if growth else None)
+    rows, rng, broad = sample[train], np.random.default_rng(seed), None
     terms = Terms((), (), (), None, 0.1)
     if given is None:
-        recipe.report("learning the terms' amplitudes and length scales")
+        report(f"learning the terms' amplitudes and length scales, on {len(rows):,} rows")
         terms, broad = learn_terms(
             recipe.aspects,
             rows,
+            every,
             recipe.likelihoods,
             extra.on(train),
             rng,
             interactions=interactions,
         )
     elif isinstance(given, Terms):
-        terms = given if interactions else replace(given, joints=(), local=None)
+        terms = replace(given, sparse=tuple(each for each in given.sparse if type(each) is Levels))
+        terms = terms if interactions else replace(terms, joints=(), local=None)
     # From here on a learned kernel is treated as a given one, so that it repeats its own fit.
     likelihoods = _as_learned(recipe.likelihoods, terms.likelihoods)
     if isinstance(given, Kernel):
-        basis, landmarks, design = span_kernel(given, exact.X, recipe.n_landmarks, seed)
+        basis, landmarks, design = span_kernel(given, sample.X, recipe.n_landmarks, seed)
     else:
         spanning = np.random.default_rng(seed)
-        basis, landmarks, design = span_terms(terms, exact.X, len(recipe.rows), spanning)
+        basis, landmarks, design = span_terms(terms, sample.X, len(every), spanning)
     hidden = slice(len(design.owners), len(design.owners) + len(recipe.hidden.owners))
 
-    recipe.report("fitting the latent model")
+    report("fitting the latent model")
     design = design.beside(extra)
     fit = Fit.start(likelihoods[0], design.on(train), terms.noise, rows)
     # The terms come with their amplitudes, but the extra features start afresh.
@@ -169,43 +193,101 @@ def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int
         own = replace(growth, table=growth.table[train])
         products, fit = own.grown(fit, rows, with_products=interactions)
         design = design.part(slice(hidden.stop)).beside(Design.of(products.on(growth.table), 0, 0))
-        likelihoods = likelihoods[:1]
-    if len(recipe.rows) > _LOCAL_ROWS:
-        terms = replace(terms, local=None)
-    elif broad is not None and likelihoods[0].trials is None:
-        # Among proportions it would take each rare event for a feature of its place.
-        recipe.report("looking for a local term")
-        terms = with_local(terms, broad, recipe.aspects, rows.X, fit, rng)
-    fit.posterior.lighten()
-    local, near = span_local(terms, rows.X)
     # Effects that add on two scales would not add in the members' mixture.
-    likelihoods = likelihoods if interactions else likelihoods[:1]
-    fits = _fit_members(
-        fit, likelihoods[: _MEMBERS if is_trending(terms.additive, fit) else None], rows, near
-    )
-    if fits[0].posterior.near is None:
-        terms, local = replace(terms, local=None), None
-    if len(rows) < len(exact):
-        local, near = span_local(terms, exact.X)
-        fits = [_on_every_row(fit, design, train, exact, near) for fit in fits]
-    if isinstance(basis, Basis):
-        basis = replace(basis, terms=terms)
-        if len(recipe.rows) > EXACT_ROWS:
-            fits = _with_others(fits, basis, recipe.rows[:_MOST_ROWS], local)
-    members = [
-        Member(
-            fit, *fit.posterior.refined(), fit.posterior.left_out(exact.shares, keeps_level=True)
-        )
-        for fit in fits
-    ]
-    if local is not None:
-        local = replace(local, coefficients=np.column_stack([m.coefficients for m in members]))
+    likelihoods = likelihoods if interactions and growth is None else likelihoods[:1]
+    likelihoods = likelihoods[: _MEMBERS if is_trending(terms.additive, fit) else None]
+
+    def with_fine_terms(fit: Fit, rows: Rows) -> tuple[Terms, Fit]:
+        """Look for the terms that only the rows' true density shows."""
+        found = terms
+        if (dated := with_days(fit, terms.additive, rows, every)) is not fit:
+            found = replace(terms, sparse=tuple(e.prior for e in dated.design.sparse if e.source))
+            fit = refined(dated, rows)
+        # Among proportions a local term would take each rare event for a feature of its place.
+        if broad is not None and likelihoods[0].trials is None:
+            report(f"looking for a local term, among {len(rows):,} rows")
+            found = with_local(found, broad, recipe.aspects, rows.X, fit, rng)
+        fit.posterior.lighten()
+        return found, fit
+
+    if len(sample) == len(every):
+        terms, fit = with_fine_terms(fit, rows)
+        fits = _fit_members(fit, likelihoods, rows, span_local(terms, rows.X))
+        if len(rows) < len(every):
+            near = fits[0].posterior.near and span_local(terms, every.X)
+            fits = [_with_held_out(fit, design, train, every, near) for fit in fits]
+    else:
+        fit, *others = _fit_members(fit, likelihoods, rows, None)
+        report(f"fitting the weights on {len(every):,} rows")
+        features = _features(recipe, basis, products, len(fit.design.owners))
+        labels = [each for each in terms.additive if type(each) is Levels]
+        fit = on_every_row(fit, widened(fit.design, features, every), every, labels)
+        terms, fit = with_fine_terms(fit, every)
+        if near := span_local(terms, every.X):
+            report("fitting the local term")
+            fit = refined(fit, every, near)
+        fits = [fit]
+        for other in others:
+            report(f"fitting the member with the {other.likelihood.link.name} link")
+            design = replace(other.design, features=features, sparse=fit.design.sparse)
+            fits.append(on_every_row(other, design, every, labels, fit.posterior.near))
+    terms = terms if fits[0].posterior.near else replace(terms, local=None)
+    basis = replace(basis, terms=terms) if isinstance(basis, Basis) else basis
+    members, local = _members(fits, terms, every)
     return Draw(terms, basis, landmarks, members, local, products, hidden)
 
 
-def _on_every_row(fit: Fit, whole: Design, train: Any, rows: Rows, near: Near | None) -> Fit:
-    """Condition on the rows that took no part in learning too, with the settings as they are."""
-    design = replace(fit.design, features=whole.features)
+def _features(
+    recipe: Recipe, basis: Basis | KernelFeatures, products: Products | None, size: int
+) -> Any:
+    """Return a design's features on every row."""
+    X, hidden = recipe.rows.X, recipe.hidden.features
+
+    def extra(rows: Any) -> FloatArray:
+        return np.hstack([hidden[rows], *([products(recipe.X[rows])] if products else [])])
+
+    def compute(rows: Any) -> FloatArray:
+        shown = basis(X[rows], np.float32) if isinstance(basis, Basis) else basis(X[rows])
+        return (
+            np.hstack([shown, extra(rows)], dtype=np.float32)
+            if shown.shape[1] < size
+            else shown.astype(np.float32, copy=False)
+        )
+
+    def times(weights: FloatArray) -> FloatArray:
+        shaped = weights.reshape(size, -1)
+        count, values = (
+            size - extra(slice(1)).shape[1],
+            np.empty((len(X), shaped.shape[1]), np.float32),
+        )
+        functions = isinstance(basis, Basis) and basis.functions(shaped[:count], X[:0])
+        for rows in row_blocks(len(X), 32):
+            shown = functions(X[rows]) if functions else basis(X[rows]) @ shaped[:count]
+            values[rows] = shown + extra(rows) @ shaped[count:]
+        return values.reshape(len(X), *weights.shape[1:])
+
+    return features_on(len(X), size, compute, times)
+
+
+def _members(fits: list[Fit], terms: Terms, rows: Rows) -> tuple[list[Member], Local | None]:
+    """Return the members, and their local term as a prediction has it."""
+    posteriors, local = [fit.posterior for fit in fits], None
+    values = np.column_stack([each.values for each in posteriors])
+    if terms.local is not None:
+        scales = np.transpose([each.scales for each in posteriors])
+        parts = np.transpose([each.local for each in posteriors])
+        targets = np.transpose([each.residuals for each in posteriors]) + scales * parts
+        arrays = (each.astype(precision_for(len(rows))) for each in (scales, targets))
+        local = Local.of(terms.inputs, local_kernel(terms), rows.X, *arrays)
+        if len(rows) <= ALL_ROWS:  # on more, the neighbourhoods' values stand in for these
+            values += local(rows.X) - parts
+    left_out = (each.left_out(rows.shares, keeps_level=True) for each in posteriors)
+    return list(map(Member, fits, values.T, left_out)), local
+
+
+def _with_held_out(fit: Fit, whole: Design, train: Any, rows: Rows, near: Near | None) -> Fit:
+    """Condition on the fold that took no part in learning too, with the settings as they are."""
+    design = widened(fit.design, whole.features, rows)
     values = design @ fit.posterior.weights
     values[train] = fit.values
     fit = Fit(fit.likelihood, design, fit.noise, values).improved(rows, near=near, n_updates=0)
@@ -252,25 +334,3 @@ def _fit_members(
         else:
             fits.append(rival)
     return sorted(fits, key=error)[:_MEMBERS]
-
-
-def _with_others(fits: list[Fit], basis: Basis, rows: Rows, local: Expansion | None) -> list[Fit]:
-    """Take one more step of scoring, with the rows that the local term does not reach."""
-    grams: list[Any] = [0.0] * len(fits)
-    for start in range(EXACT_ROWS, len(rows), EXACT_ROWS):
-        part = rows[start : start + EXACT_ROWS]
-        features = basis(part.X, np.float32)
-        width = len(fits[0].design.owners) - features.shape[1]  # their groups get no effect
-        design = Design.of(np.pad(features, [(0, 0), (0, width)]), 0, 1.0)
-        for index, fit in enumerate(fits):
-            values = design @ fit.posterior.weights
-            scales, target, rest = fit.likelihood.linearised(part, values, 0.0, fit.noise)
-            loose = 1 / np.sqrt(1 + (local.joint.variance if local else 0.0) * scales**2)
-            scaled = design.features * (loose * scales)[:, None].astype(np.float32)
-            grams[index] += gram_with(scaled, loose * target)
-            grams[index][-1, -1] += rest
-    exact, count = rows[:EXACT_ROWS], len(rows) - EXACT_ROWS
-    return [
-        fit.improved(exact, near=fit.posterior.near, others=(gram, count), n_updates=3)
-        for fit, gram in zip(fits, grams, strict=True)
-    ]

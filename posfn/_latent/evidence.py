@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from posfn._base.typing import FloatArray
+from posfn._latent.design import Design
 from posfn._latent.likelihood import Likelihood
-from posfn._latent.posterior import Design, Posterior
+from posfn._latent.posterior import Posterior
 from posfn._latent.rows import Rows
 
 _SETTLED = 0.1  # of the noise's deviation: a smaller step ends the scoring
@@ -79,6 +80,9 @@ class Fit:
         noise = last.design.variances[0] / last.priors[0]
         squares = last.residuals @ last.residuals + last.weights**2 @ (1 / last.priors)
         volume = np.log(np.diag(last.factor) ** 2 / last.priors).sum()
+        for blocks, effects in zip(last.labels, last.effects, strict=True):
+            squares += effects @ effects / blocks.prior
+            volume -= np.log1p(blocks.strengths).sum()
         return float(volume - squares / noise - np.log(noise * variances).sum()) / 2
 
     def left_out_means(self, rows: Rows) -> FloatArray:
@@ -99,7 +103,10 @@ class Fit:
                 rows, fit.values, fit.doubts, fit.noise
             )
             last = Posterior(fit.design, scales, target - scales * held, fit.noise, **options)
-            old, design = fit.values, replace(fit.design, variances=last.variances)
+            old, design = (
+                fit.values,
+                replace(fit.design, variances=last.variances, sparse=last.sparse),
+            )
             values = likelihood.within_reach(rows, old, last.values + held)
             fit = replace(fit, design=design, noise=last.noise, values=values, last=last)
             fit = fit._unpulled(rows, fit.doubts)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
+from posfn._columns.aspects import DENSE_LABELS
 from posfn._columns.columns import Columns
-from posfn._latent.posterior import Design
+from posfn._latent.design import Design, Indicators
 from posfn._latent.rows import Rows
-
-_MOST_GROUPS = 1_000  # the largest get an effect. Standard errors and folds count them all
+from posfn._latent.sizes import ALL_ROWS
 
 
 def is_constant_in_groups(X: Any, groups: Any) -> Any:
@@ -33,11 +33,15 @@ def names_groups(columns: Columns, X: FloatArray, groups: IntArray | None) -> An
 
 def group_design(columns: Columns, rows: Rows) -> Design:
     """Return an indicator for each group, unless a column's labels have them already."""
+    none = Design.of(np.zeros((len(rows), 0)), 1, 0.1)
     if rows.groups is None:
-        return Design.of(np.zeros((len(rows), 0)), 1, 0.1)
+        return none
+    if is_constant_in_groups(
+        rows.X[:, names_groups(columns, rows.X, rows.groups)], rows.groups
+    ).any():
+        return none
     sizes = np.bincount(rows.groups)
-    chosen = np.argsort(-sizes, kind="stable")[: min(np.sum(sizes > 1), _MOST_GROUPS)]
-    is_named = names_groups(columns, rows.X, rows.groups)
-    if is_constant_in_groups(rows.X[:, is_named], rows.groups).any():
-        chosen = chosen[:0]
+    chosen = np.argsort(-sizes, kind="stable")[: np.sum(sizes > 1)]
+    if len(chosen) > DENSE_LABELS or len(rows) > ALL_ROWS:
+        return none.with_sparse(Indicators(rows.groups, 0.1))
     return Design.of(rows.groups[:, None] == chosen, 1, 0.1)

@@ -12,8 +12,9 @@ import numpy as np
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.coordinates import Coordinate, evaluate
 from posfn._latent import priors
+from posfn._latent.design import Design, precision_for
 from posfn._latent.evidence import Fit
-from posfn._latent.posterior import Design, Posterior, precision_for
+from posfn._latent.posterior import Posterior
 from posfn._latent.rows import Rows
 from posfn._latent.steps import DEPTH, Products, Steps, Warped, place_steps
 

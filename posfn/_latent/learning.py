@@ -10,12 +10,14 @@ from posfn._columns.aspects import Aspect
 from posfn._columns.coordinates import Coordinate, Cycle, Levels, Line, Trend, evaluate
 from posfn._columns.trends import Path, Varying
 from posfn._latent import priors
-from posfn._latent.broad import ROWS, Candidate, learn_joints
+from posfn._latent.broad import Candidate, learn_joints
+from posfn._latent.design import Design, Indicators, level_design
+from posfn._latent.every_row import settled, widened
 from posfn._latent.evidence import Fit
 from posfn._latent.joint import Joint, landmark_count
 from posfn._latent.likelihood import Likelihood
-from posfn._latent.posterior import Design, level_design
 from posfn._latent.rows import Rows
+from posfn._latent.sizes import ALL_ROWS, broad_rows
 from posfn._latent.terms import PLAIN, Terms, is_of, owners_of
 
 STATIONARY_LANDMARKS = 200  # in the fit; so smooth a kernel needs few
@@ -40,6 +42,7 @@ class Inputs:
 def learn_terms(
     aspects: list[Aspect],
     rows: Rows,
+    every: Rows,
     likelihoods: tuple[Likelihood, ...],
     extra: Design,
     rng: np.random.Generator,
@@ -48,13 +51,16 @@ def learn_terms(
 ) -> tuple[Terms, Joint | None]:
     """Return every term but the local one, and the broad kernel even if it was not kept.
 
-    The features `extra` are fitted beside them.
+    `rows` are among `every`. The features `extra` are fitted beside them.
     """
     blocks = tuple(block for aspect in aspects for block in (*aspect.blocks, *aspect.lines))
     design = Design.of(evaluate(blocks, rows.X), owners_of(blocks), 1 / max(len(blocks), 10))
     # The more blocks compete for each row, beyond one column's, the more
     # evidence each must bring.
     design = replace(design, thrift=float(np.clip((len(blocks) - 4) / len(rows), 0, 1)))
+    wide = sorted((a.sparse for a in aspects if a.sparse), key=lambda each: -len(each.table))
+    design = design.with_sparse(*(Indicators.of(each, rows.X) for each in wide))
+    n_rows = len(every) if len(every) > ALL_ROWS else len(rows)
     design = replace(design.beside(level_design(len(rows))).beside(extra), n_signed=0)
     fit = Fit.start(likelihoods[0], design, 0.3, rows).improved(rows, n_updates=3).measured(rows)
     # A term that one wild row decides fits that row well, so only the other rows can tell.
@@ -62,7 +68,9 @@ def learn_terms(
     fit = fit.improved(rows := replace(rows, weights=rows.weights * trust**2), n_updates=3)
 
     variances = np.maximum(fit.design.variances, _REVIVED)
-    is_kept = fit.posterior.strengths * variances / fit.design.variances > _FAINT
+    is_kept = (
+        fit.posterior.strengths * variances / fit.design.variances > _FAINT * len(rows) / n_rows
+    )
     is_kept |= np.ptp(design.features, axis=0) == 0  # such as a label of the held-out rows alone
     if not interactions:  # a table of effects lists their errors
         is_kept[np.flatnonzero(is_of(blocks, *PLAIN))] = True
@@ -72,29 +80,39 @@ def learn_terms(
     fit, likelihoods = _best_scale(fit, likelihoods, rows, blocks)
     fit, rows = fit.with_foreseen(rows)
     is_curve = is_of(blocks, Trend)
-    if is_curve.any() and fit.posterior.gain(np.flatnonzero(is_curve)) < priors.GAIN:
+    if (
+        n_rows == len(rows)
+        and is_curve.any()
+        and fit.posterior.gain(np.flatnonzero(is_curve)) < priors.GAIN
+    ):
         blocks, fit = _keeping(~is_curve, blocks, fit)
         fit, likelihoods = _best_scale(fit, likelihoods, rows, blocks)
-    if not (aspects and interactions):
-        additive = _scaled(blocks, fit.design.variances)
-        return Terms(additive, (), (), None, fit.noise, likelihoods), None
 
-    inputs, sizes = _choose_inputs(aspects, blocks, fit, rows)
-    W = evaluate(inputs.coordinates, rows.X[:ROWS])
+    def terms(variances: FloatArray, noise: float, inputs: Any = (), joints: Any = ()) -> Terms:
+        variances = np.maximum(variances, _REVIVED * (n_rows > len(rows)))
+        sparse = tuple(each.prior for each in fit.design.sparse[: len(wide)])
+        return Terms(_scaled(blocks, variances), inputs, joints, None, noise, likelihoods, sparse)
+
+    if not (aspects and interactions):
+        return terms(fit.design.variances, fit.noise), None
+
+    some = rows.X[: broad_rows(n_rows)]
+    inputs, sizes = _choose_inputs(
+        aspects, blocks, fit, rows, every if n_rows > len(rows) else rows
+    )
+    W = evaluate(inputs.coordinates, some)
     scales = priors.BROAD_SCALE * inputs.relevance
     candidates = [Candidate(W, inputs.groups, scales, priors.SOFTNESS, landmark_count(W.shape[1]))]
     if _is_lone_series(aspects):
-        additive = _scaled(blocks, (fit := fit.improved(rows, n_updates=5)).design.variances)
-        return Terms(additive, inputs.coordinates, (), None, fit.noise, likelihoods), candidates[
-            0
-        ].unit
+        fit = fit.improved(rows, n_updates=5)
+        return terms(fit.design.variances, fit.noise, inputs.coordinates), candidates[0].unit
     # The stationary term sees the numeric columns with no warp, which would roughen it.
     lines = tuple(aspect.lines[0] for aspect in aspects if aspect.lines)
     softness, own = priors.STATIONARY_SOFTNESS, [bool(aspect.lines) for aspect in aspects]
     if lines and sizes[own].sum() >= priors.STATIONARY_SHARE * sizes.sum():
         scales = priors.STATIONARY_SCALE * softness**0.5 * _relevance(sizes[own])
         W, count = (
-            evaluate(lines, rows.X[:ROWS]),
+            evaluate(lines, some),
             min(landmark_count(len(lines)), STATIONARY_LANDMARKS // 2),
         )
         candidates.append(
@@ -103,15 +121,16 @@ def learn_terms(
             )
         )
     owners = fit.design.owners[np.flatnonzero(is_of(blocks, Line, Path, Varying))]
-    variances, noise = learn_joints(kept := candidates[:], fit, rows, rng, lines=owners)
+    variances, noise = learn_joints(
+        kept := candidates[:], fit, rows, rng, n_rows=n_rows, lines=owners
+    )
 
     broad = replace(candidates[0].unit, first=len(lines))
     joints = tuple(
         replace(broad if each is candidates[0] else each.unit, variance=each.variance)
         for each in kept
     )
-    coordinates = (*lines, *inputs.coordinates)
-    return Terms(_scaled(blocks, variances), coordinates, joints, None, noise, likelihoods), broad
+    return terms(variances, noise, (*lines, *inputs.coordinates), joints), broad
 
 
 def _is_lone_series(aspects: list[Aspect]) -> bool:
@@ -183,27 +202,59 @@ def _relevance(sizes: FloatArray) -> FloatArray:
 
 
 def _choose_inputs(
-    aspects: list[Aspect], blocks: tuple[Coordinate, ...], fit: Fit, rows: Rows
+    aspects: list[Aspect], blocks: tuple[Coordinate, ...], fit: Fit, rows: Rows, every: Rows
 ) -> tuple[Inputs, FloatArray]:
     """Return each aspect's place, and for labels their main effect too: like ones then lie near.
 
     Also return the size of each aspect's effect.
     """
-    weights, features = fit.posterior.weights, fit.design.features[:ROWS]
+    weights, features = fit.posterior.weights, fit.design.features[: broad_rows(len(every))]
     parts = iter(zip(blocks, _by_block(blocks, np.arange(len(weights))), strict=True))
     effects = [[next(parts) for _ in (*each.blocks, *each.lines)] for each in aspects]
-    sizes = np.array(
-        [np.std(sum(features[:, own] @ weights[own] for _, own in each)) + 1e-9 for each in effects]
+    lookups = _sparse_effects(blocks, fit, every)
+    sizes = 1e-9 + np.array(
+        [
+            np.std(lookups[aspect.sparse.column](every.X))
+            if aspect.sparse
+            else np.std(sum(features[:, own] @ weights[own] for _, own in each))
+            for aspect, each in zip(aspects, effects, strict=True)
+        ]
     )
     coordinates, relevance = [aspect.inputs for aspect in aspects], list(_relevance(sizes))
     for index, (place, effect) in enumerate(zip(coordinates[:], effects, strict=True)):
         is_wide = place.table.shape[1] > (2 if isinstance(place, Levels) else 1)
-        if is_wide and sizes[index] > 0.01 and _sources(place, rows) >= priors.LABEL_ROWS:
+        is_sparse = aspects[index].sparse is not None
+        if (
+            is_wide
+            and sizes[index] > 0.01
+            and _sources(place, every if is_sparse else rows) >= priors.LABEL_ROWS
+        ):
             table = sum(block.table @ weights[own, None] for block, own in effect)
+            table = lookups[place.column].table if is_sparse else table
             coordinates.append(replace(place, table=table / sizes[index]))
             relevance[index] *= 0.7
             relevance.append(relevance[index])
     return Inputs(tuple(coordinates), np.array(relevance)), sizes
+
+
+def _sparse_effects(blocks: tuple[Coordinate, ...], fit: Fit, every: Rows) -> dict[int, Levels]:
+    """Return the effects of each wide column's labels, from all the rows that have them."""
+    if not any(each.source for each in fit.design.sparse):
+        return {}
+    if len(every) > len(fit.values):
+        weights = fit.posterior.weights
+        parts = zip(blocks, _by_block(blocks, weights), strict=True)
+        held = sum(
+            replace(block, table=block.table @ own[:, None])(every.X)[:, 0] for block, own in parts
+        )
+        held += np.mean(
+            fit.design @ weights - (held + np.zeros(len(every)))[: len(fit.values)]
+        ) + np.zeros(len(every))
+        fit = settled(
+            replace(fit, design=widened(fit.design, None, every), values=held), held, every
+        )
+    pairs = zip(fit.design.sparse, fit.posterior.effects, strict=True)
+    return {e.source.column: e.lookup(own[:, None]) for e, own in pairs if e.source}
 
 
 def _sources(place: Coordinate, rows: Rows) -> float:

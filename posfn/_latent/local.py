@@ -8,13 +8,16 @@ in `broad.py`, and a metric is a scale for each input.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.aspects import Aspect
 from posfn._columns.coordinates import evaluate
 from posfn._latent import priors
+from posfn._latent.blocks import LabelBlocks
 from posfn._latent.evidence import Fit, SignDescent, joint_gradient
 from posfn._latent.joint import Joint, neighbourhoods
+from posfn._latent.sizes import ALL_ROWS
 from posfn._latent.terms import Terms
 
 # These were chosen on 21 real tables and seven small sets.
@@ -34,6 +37,7 @@ class Leftover:
     residuals: FloatArray
     influence: FloatArray  #: its hat matrix is this times the transpose
     root_weights: FloatArray
+    labels: LabelBlocks | None  #: the widest, which add to that matrix
 
     def held_out(self, rows: IntArray) -> tuple[FloatArray, FloatArray]:
         """Return each neighbourhood's errors had it been left out, and the fit's covariance there.
@@ -41,7 +45,11 @@ class Leftover:
         Plain residuals would hide a local pattern, since the fit has bent towards it.
         """
         influence, eye = self.influence[rows], np.eye(rows.shape[1])
-        spread = np.linalg.inv(1.0001 * eye - influence @ influence.swapaxes(1, 2))
+        hat = influence @ influence.swapaxes(1, 2)
+        if self.labels is not None:
+            codes, own = self.labels.codes[rows][:, None], self.labels.influence[rows][:, None]
+            hat = hat + (codes == codes.swapaxes(1, 2)) * own * own.swapaxes(1, 2)
+        spread = np.linalg.inv(1.0001 * eye - hat)
         return spread @ self.residuals[rows][..., None], spread - eye
 
 
@@ -95,7 +103,7 @@ class _Climb:
         apart = covariance - similarities * (1 - eye)
         before = min(before, _misfit(apart, errors, np.linalg.solve(apart, errors)))
         after = _misfit(covariance, errors, solved)
-        self.gain = float(before - after) / 2 * len(self._W) / rows.size
+        self.gain = float(before - after) / 2 * min(len(self._W), ALL_ROWS) / rows.size
 
 
 def _misfit(covariance: FloatArray, errors: FloatArray, solved: FloatArray) -> float:
@@ -115,9 +123,10 @@ def with_local(
     coordinates = terms.inputs[broad.first :]  # each line before them is one input
     groups = np.repeat(np.arange(len(coordinates)), [each.table.shape[1] for each in coordinates])
     size = np.sqrt(np.mean(posterior.scales**2))
-    leftover = Leftover(
-        posterior.residuals / np.sqrt(fit.noise), posterior.influence, posterior.scales / size
-    )
+    # On very many rows, the dense terms hardly bend towards any few.
+    influence = posterior.influence if posterior.is_whole else np.zeros((len(X), 0))
+    residuals, labels = posterior.residuals / np.sqrt(fit.noise), next(iter(posterior.labels), None)
+    leftover = Leftover(residuals, influence, posterior.scales / size, labels)
     if not (found := _learn(evaluate(coordinates, X), groups, broad, leftover, rng)):
         return terms
     # Cut its tail outside the data, or a forecast would keep the last wiggle.
@@ -185,6 +194,9 @@ def _some_neighbourhoods(
     U: FloatArray, size: int, most_rows: int, rng: np.random.Generator
 ) -> IntArray:
     """Return a sample of equal neighbourhoods, one a row."""
+    if len(U) > ALL_ROWS:  # those round a few of the rows seldom overlap, and cost far less to find
+        search = NearestNeighbors(n_neighbors=size, algorithm="brute").fit(U)
+        return search.kneighbors(U[rng.choice(len(U), most_rows // size)], return_distance=False)
     size = len(U) // -(-len(U) // size)
     whole = np.array([rows for rows in neighbourhoods(U, size) if len(rows) == size])
     return whole[rng.permutation(len(whole))[: most_rows // size]]

@@ -16,16 +16,17 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import GroupKFold
 
 from posfn._base.typing import FloatArray, IntArray
-from posfn._columns.aspects import find_aspects, with_trends
+from posfn._columns.aspects import KNOTS, find_aspects, with_trends
 from posfn._columns.columns import Columns
 from posfn._columns.trends import Path
 from posfn._latent import priors
-from posfn._latent.draws import EXACT_ROWS, Draw, Recipe, fit_draw
+from posfn._latent.draws import Draw, Recipe, fit_draw
 from posfn._latent.groups import group_design, is_constant_in_groups
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.members import Members
 from posfn._latent.monotone import Monotone
 from posfn._latent.rows import Rows
+from posfn._latent.sizes import ALL_ROWS, growth
 from posfn._latent.terms import TableKernel
 
 FOLDS = 5
@@ -57,13 +58,13 @@ class Latent:
     @cached_property
     def own(self) -> FloatArray:
         """The values that a prediction has on the rows."""
-        return np.mean([d.roots(lambda m: (m.weights, m.values)) for d in self.draws], axis=0)
+        return np.mean([d.roots([m.values for m in d.members]) for d in self.draws], axis=0)
 
     @cached_property
     def held_out(self) -> FloatArray:
         """Each row's values without that row, or without its group."""
         if self.rows.groups is None:
-            return self.unseen(lambda draw: draw.roots(lambda m: (m.weights, m.left_out)))
+            return self.unseen(lambda draw: draw.roots([m.left_out for m in draw.members]))
         values = np.empty_like(self.own)
         for index, (train, test) in enumerate(self.folds):
             values[test] = self._given(self.draws[index % len(self.draws)], train)[test]
@@ -74,7 +75,7 @@ class Latent:
         return self.unseen(lambda draw: self._given(draw, train))
 
     def _given(self, draw: Draw, train: IntArray) -> FloatArray:
-        return draw.roots(lambda member: member.given(train))
+        return draw.roots([member.given(train) for member in draw.members])
 
     def unseen(self, answer: Callable[[Draw], FloatArray]) -> FloatArray:
         """Return each row's answer from the draw whose settings did not see it."""
@@ -109,28 +110,28 @@ def fit_latent(
     interactions: bool,
     n_landmarks: int | str | None,
     seed: int,
-    report: Callable[[str], None],
 ) -> Latent:
     """Learn the terms unless a `kernel` gives them, and then fit the members.
 
     With `monotone`, the other terms read only the free columns.
     """
-    exact, free = rows[:EXACT_ROWS], monotone.free_rows if monotone else rows
-    aspects = [] if kernel else find_aspects(columns, free.X[:EXACT_ROWS], exact.y)
-    aspects = with_trends(aspects, columns, free.X[:EXACT_ROWS], interactions=interactions)
-    hidden = group_design(columns, exact).beside(monotone.curved if monotone else None)
-    growth = monotone.growth if monotone else None
-    recipe = Recipe(free, aspects, likelihoods, hidden, growth, interactions, n_landmarks, report)
+    free, n_knots = monotone.free_rows if monotone else rows, int(KNOTS * growth(len(rows), 1 / 4))
+    aspects = [] if kernel else find_aspects(columns, free.X, rows.y, n_knots)
+    aspects = with_trends(aspects, columns, free.X, interactions=interactions)
+    hidden = group_design(columns, rows).beside(monotone.curved if monotone else None)
+    steps = monotone.growth if monotone else None
+    recipe = Recipe(free, rows.X, aspects, likelihoods, hidden, steps, interactions, n_landmarks)
 
-    folds = _folds(exact)
-    trains: list[Any] = [train for train, _ in folds] if _has_few_rows(exact) else []
+    folds = _folds(rows)
+    is_few = len(rows) <= ALL_ROWS and _has_few_rows(rows)
+    trains: list[Any] = [train for train, _ in folds] if is_few else []
     given = kernel.draws if isinstance(kernel, TableKernel) else (kernel,)
     draws = [
         fit_draw(recipe, train, given[index % len(given)], seed + index)
         for index, train in enumerate(trains or [slice(None)])
     ]
     learned = TableKernel(draws[0].terms, columns, tuple(draw.terms for draw in draws[1:]))
-    return Latent(exact, learned if kernel is None else clone(kernel), draws, folds, interactions)
+    return Latent(rows, learned if kernel is None else clone(kernel), draws, folds, interactions)
 
 
 def _folds(rows: Rows) -> list[tuple[IntArray, IntArray]]:

@@ -12,11 +12,12 @@ from posfn._columns.aspects import find_aspects
 from posfn._columns.columns import Columns
 from posfn._columns.coordinates import evaluate
 from posfn._columns.warp import fit_warp
+from posfn._latent.design import Design
 from posfn._latent.draws import Draw
 from posfn._latent.growth import Growth
 from posfn._latent.likelihood import Link
-from posfn._latent.posterior import Design
 from posfn._latent.rows import Rows
+from posfn._latent.sizes import sample_rows
 from posfn._latent.steps import Products, Warped
 from posfn._latent.terms import Basis, owners_of
 from posfn._latent.variance import FitVariance
@@ -56,7 +57,9 @@ class Monotone:
             if j != curved and len(np.unique(present[j])) > 1
         ]
         free = find_aspects(columns, self.free_rows.X, rows.y) if shaped else []
-        self.growth = Growth.start(shaped, [aspect.inputs for aspect in free], X)
+        self.growth = Growth.start(
+            shaped, [aspect.inputs for aspect in free], X[: sample_rows(len(X))]
+        )
         alone = np.zeros_like(X)
         if curved is not None:
             alone[:, curved] = np.nan_to_num(X[:, curved], nan=medians[curved])
@@ -97,7 +100,9 @@ class Index(Part):
 
     def loadings(self, X: FloatArray) -> FloatArray:
         """Return the index's slopes in independent errors of unit variance."""
-        return self._root(X)[1][:, None] * (self._features(X) @ self.fit_variance.factor)
+        return self._root(X)[1][:, None] * self.fit_variance.loadings(
+            self._features(X), self.frozen(X)
+        )
 
     def variance(self, X: FloatArray) -> FloatArray:
         return self._root(X)[1] ** 2 * self.fit_variance(self._features(X), self.frozen(X))

@@ -1,13 +1,13 @@
-"""The one Gaussian posterior, of t = s (Φw + a local term) + noise, and its evidence.
+"""The one Gaussian posterior, of t = s (Φw + terms in blocks) + noise, and its evidence.
 
-Φ holds a few features a row, whose weights w have one prior variance a block. The local term is
-taken as independent between neighbourhoods, and only `refined` joins them. A row whose scale s is
-zero is held out.
+Φ holds a few features a row, whose weights w have one prior variance an owner. The indicators and
+the local term are integrated out by whitening. A row whose scale s is zero is held out.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,96 +15,23 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import nnls
 
 from posfn._base.linalg import cholesky, squared_norms
-from posfn._base.typing import FloatArray, IntArray
-from posfn._latent import priors
+from posfn._base.progress import counted
+from posfn._base.typing import FloatArray
+from posfn._latent.blocks import Blocks, LabelBlocks, Near, NearBlocks, backfitted, whitened
+from posfn._latent.design import Design
+from posfn._latent.sizes import ALL_ROWS
 
 _RESOLUTION = {np.float32: 1e-5, np.float64: 1e-8}  # the least noise, beside a unit variance
-# Of the squared residual of conjugate gradients. Reaching the cap needs no warning: it gives
-# rougher features, and the certificate is of the problem on whatever features there are.
-_TOLERANCE, _MAX_ITER = 1e-6, 200
 KNOWN_NOISE_ROWS = 15  # the weight of the belief that proportions have no more than their noise
-
-
-def precision_for(n_rows: int) -> type:
-    return np.float32 if n_rows > 1_000 else np.float64
-
-
-@dataclass(frozen=True)
-class Design:
-    """Features on the rows, and the prior variances of their weights."""
-
-    features: NDArray[Any]
-    variances: FloatArray
-    owners: IntArray  #: features of one owner share a variance, which owner 0 never changes
-    n_signed: int = 0  #: the weights of so many last features may not be negative
-    most: float = np.inf  #: that the evidence may make of a variance
-    thrift: float = 0.0  #: a variance v has the prior v^(-thrift / 2), which ends a weak block
-
-    @classmethod
-    def of(cls, features: FloatArray, owners: Any, variances: Any) -> Self:
-        features, size = (
-            features.astype(precision_for(len(features)), copy=False),
-            features.shape[1],
-        )
-        return cls(features, np.full(size, variances, float), np.full(size, owners, np.intp))
-
-    def beside(self, other: Self | None) -> Self:
-        """Append features with owners of their own."""
-        if other is None or not len(other.owners):
-            return self
-        return type(self)(
-            np.hstack([self.features, other.features], dtype=self.features.dtype),
-            np.append(self.variances, other.variances),
-            np.append(self.owners, other.owners + (other.owners > 0) * self.owners.max(initial=0)),
-            other.n_signed,
-            self.most,
-            self.thrift,
-        )
-
-    def part(self, columns: Any, rows: Any = slice(None)) -> Self:
-        """Return some features, with no signs."""
-        features = self.features[rows][:, columns]
-        return type(self)(
-            features, self.variances[columns], self.owners[columns], 0, self.most, self.thrift
-        )
-
-    def on(self, rows: Any) -> Self:
-        return replace(self, features=self.features[rows])
-
-    def __matmul__(self, weights: FloatArray) -> FloatArray:
-        return (self.features @ weights.astype(self.features.dtype)).astype(float)
-
-
-def level_design(n_rows: int) -> Design:
-    return Design.of(np.full((n_rows, 1), priors.LEVEL), 0, 1.0)
-
-
-@dataclass(frozen=True)
-class Near:
-    """A local term on the rows. Its variance is a multiple of the noise."""
-
-    matrix: NDArray[Any]
-    groups: IntArray  #: a neighbourhood a row, the last one padded with -1
-
-    @cached_property
-    def blocks(self) -> FloatArray:
-        return self.matrix[self.groups[:, :, None], self.groups[:, None, :]].astype(float)
-
-    def blockwise(self, blocks: FloatArray, x: NDArray[Any]) -> NDArray[Any]:
-        """Multiply x, a vector or a matrix, by a matrix for each neighbourhood."""
-        parts = x.reshape(len(x), -1)[self.groups]
-        parts[self.groups < 0] = 0
-        product = np.empty((len(x) + 1, parts.shape[2]), x.dtype)
-        product[self.groups] = blocks.astype(x.dtype, copy=False) @ parts
-        return product[:-1].reshape(x.shape)
+_WHOLE_ENTRIES, _RUN = 20_000_000, 2**13  # more features are taken in runs of whole neighbourhoods
+_PROBES, _MOST_PROBED = 32, 0.9  # random directions that then estimate the leverages
 
 
 class Posterior:
     """The weights given the rows, and MacKay's next guess at the settings of greatest evidence.
 
-    It takes `n_updates` such guesses, and uses all but the last. `others` is the Gram matrix of
-    more rows and their count, and `misfit` what no weights can explain beside them. If the noise
-    `is_known`, `least_noise` is also the likeliest.
+    It takes `n_updates` such guesses, and uses all but the last. `misfit` is what no weights can
+    explain beside the rows. If the noise `is_known`, `least_noise` is also the likeliest.
     """
 
     weights: FloatArray
@@ -120,26 +47,28 @@ class Posterior:
         least_noise: float = 0.0,
         is_known: bool = False,
         near: Near | None = None,
-        others: tuple[FloatArray, int] | None = None,
         misfit: float = 0.0,
     ) -> None:
         self.design, self.scales, self.target, self.near = design, scales, target, near
-        dtype = design.features.dtype
-        if near is not None:
-            own = np.append(scales, 0.0)[near.groups]
-            covariances = near.blocks * own[:, :, None] * own[:, None, :] + np.eye(own.shape[1])
-            factors = np.linalg.cholesky(covariances)
-            self._whiteners = np.array([lapack.dtrtri(each, lower=1)[0] for each in factors])
-            self._whiteners[np.abs(self._whiteners) < 1e-12] = 0.0  # denormal numbers are slow
-        self._white = self._whiten(design.features * scales[:, None].astype(dtype))
-        gram, count = gram_with(self._white, self._whiten(target)), int(np.count_nonzero(scales))
+        self.variances, self.noise = design.variances, max(noise, least_noise)
+        self.labels = [LabelBlocks(e.codes, scales, e.variance / self.noise) for e in design.sparse]
+        self._blocks: list[Blocks] = [
+            *self.labels,
+            *([NearBlocks.of(near, scales)] if near else []),
+        ]
+        n_rows, dtype = len(scales), design.features.dtype
+        #: Whether the whitened features are kept, which `influence` and `shared` need.
+        self.is_whole = n_rows <= ALL_ROWS or n_rows * len(design.owners) <= _WHOLE_ENTRIES
+        if self.is_whole:
+            self._white = self._whiten(design.features * scales[:, None].astype(dtype))
+            gram = _gram_with(self._white, self._whiten(target))
+        else:
+            gram = sum(self._grams())
         gram[-1, -1] += misfit
-        if others is not None:
-            gram, count = gram + others[0], count + others[1]
+        count = int(np.count_nonzero(scales))
         if is_known:
             gram[-1, -1] += KNOWN_NOISE_ROWS * least_noise
             count += KNOWN_NOISE_ROWS
-        self.variances, self.noise = design.variances, max(noise, least_noise)
         for _ in range(max(n_updates, 1)):
             self.priors = self.variances / self.noise
             root, moment = self._condition(gram)
@@ -151,9 +80,40 @@ class Posterior:
             signed = nnls(root[-count:, -count:].T, moment[-count:], maxiter=100 * len(root))[0]
             moment[-count:] = signed @ root[-count:, -count:]
             self.weights = np.append((self.factor @ moment)[:-count], signed)
-        linear = design @ self.weights
-        self.residuals = self._whiten(self._whiten(target - scales * linear), back=True)
-        self.values = linear + self._within(self.residuals)
+        self._explain(bool(n_updates))
+
+    def _grams(self) -> Iterator[FloatArray]:
+        """Yield a Gram matrix for each run of rows. The blocks are taken to end with the run."""
+        blocks, design = self._blocks, self.design
+        order = blocks[-1 if self.near else 0].order if blocks else np.arange(len(self.scales))
+        for rows in counted(np.split(order, range(_RUN, len(order), _RUN))):
+            own, features = [each.on(rows) for each in blocks], design.features[rows]
+            features *= self.scales[rows, None].astype(features.dtype)
+            yield _gram_with(whitened(own, features), whitened(own, self.target[rows]))
+
+    def _explain(self, updates: bool) -> None:
+        """Fit the terms in blocks to what the weights leave."""
+        if self.is_whole:
+            linear = self.design @ self.weights
+        else:
+            signs = np.random.default_rng(0).choice([-1, 1], (len(self.factor), _PROBES))
+            images = self.design.features @ np.column_stack(
+                [self.weights, self.factor @ signs / _PROBES**0.5]
+            ).astype(np.float32)
+            linear, probes = images[:, 0].astype(float), images[:, 1:]
+            probes *= self.scales[:, None]
+            self._probed = squared_norms(self._whiten(self._whiten(probes), back=True))
+        parts, self.residuals = backfitted(self._blocks, self.target - self.scales * linear)
+        self.values = linear + sum(parts)
+        self.local = parts[-1] if self.near else 0.0  #: that term's values
+        self.effects, sparse = [], []
+        for each, blocks, values in zip(self.design.sparse, self.labels, parts, strict=False):
+            self.effects.append(effects := np.zeros(len(blocks.strengths)))
+            effects[each.codes] = values
+            freedom = np.sum(blocks.strengths / (1 + blocks.strengths))
+            variance = float(np.clip(effects @ effects / (freedom + 1e-300), 1e-7, 100.0))
+            sparse.append(replace(each, variance=variance) if updates else each)
+        self.sparse = tuple(sparse)
 
     def _condition(self, gram: FloatArray) -> tuple[FloatArray, FloatArray]:
         root = cholesky(gram[:-1, :-1] + np.diag(1 / self.priors))
@@ -178,48 +138,7 @@ class Posterior:
         self.noise = max(misfit / max(count - self.freedom, 1.0), least_noise, least)
 
     def _whiten(self, x: NDArray[Any], back: bool = False) -> NDArray[Any]:
-        if self.near is None:
-            return x
-        return self.near.blockwise(self._whiteners.swapaxes(1, 2) if back else self._whiteners, x)
-
-    def _within(self, residuals: FloatArray) -> FloatArray | float:
-        """Return the local term that these residuals imply, within each neighbourhood."""
-        if self.near is None:
-            return 0.0
-        return self.near.blockwise(self.near.blocks, self.scales * residuals)
-
-    def refined(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return the weights, the local term's coefficients and the values, across neighbourhoods.
-
-        This posterior preconditions conjugate gradients. Its own product with a direction is
-        carried along, since single precision could not form it.
-        """
-        scales, near, weights, solution = self.scales, self.near, self.weights, self.residuals
-        if near is None:
-            return weights, np.zeros(0), self.values
-        factor = self.factor[:, : len(weights) - self.design.n_signed]  # signed weights stay
-
-        def images(x: FloatArray) -> tuple[FloatArray, FloatArray]:
-            whole = (near.matrix @ (scales * x).astype(near.matrix.dtype)).astype(float)
-            return whole, scales * (whole - self._within(x))
-
-        local, across = images(solution)
-        residual, least = -across, _TOLERANCE * (solution @ solution)
-        direction, move, product, previous = 0 * residual, 0 * weights, 0 * residual, 1.0
-        for _ in range(_MAX_ITER):
-            white = self._whiten(residual)
-            step = factor @ ((white.astype(self._white.dtype) @ self._white) @ factor)
-            solved = self._whiten(white - self._white @ step.astype(self._white.dtype), back=True)
-            if not (energy := residual @ solved) > least:
-                break
-            share, previous = energy / previous, energy
-            direction, move = solved + share * direction, step + share * move
-            product = residual + share * product
-            whole, across = images(direction)
-            length = energy / (direction @ (product + across))
-            solution, weights = solution + length * direction, weights + length * move
-            local, residual = local + length * whole, residual - length * (product + across)
-        return weights, scales * solution, self.design @ weights + local
+        return whitened(self._blocks, x, back)
 
     def shared(self, own: slice) -> tuple[NDArray[Any], FloatArray]:
         """Return the slopes of minus the log evidence in some features, and their weights' moments.
@@ -229,9 +148,8 @@ class Posterior:
         noise, dtype = self.design.variances[0] / self.priors[0], self._white.dtype
         covariance = self.factor @ self.factor[own].T
         pulls = np.outer(self.residuals / noise, self.weights[own]).astype(dtype)
-        slopes = (self._white @ covariance.astype(dtype) - pulls) * self.scales[:, None].astype(
-            dtype
-        )
+        slopes = self._whiten(self._white @ covariance.astype(dtype), back=True) - pulls
+        slopes *= self.scales[:, None].astype(dtype)
         moments = covariance[own] + np.outer(self.weights[own], self.weights[own]) / noise
         return slopes, moments / self.priors[own]
 
@@ -266,11 +184,12 @@ class Posterior:
 
     @cached_property
     def leverages(self) -> FloatArray:
-        local = np.zeros(len(self.scales) + 1)  # the last is the neighbourhoods' padding
-        if self.near is not None:
-            local[self.near.groups] = 1 - np.sum(self._whiteners**2, axis=1)
-        most = 1 - 10 * _RESOLUTION[self.design.features.dtype.type]
-        return np.clip(local[:-1] + squared_norms(self.influence), 0, most)
+        kept = np.prod([np.ones(len(self.scales)), *(each.kept for each in self._blocks)], axis=0)
+        if self.is_whole:
+            dense = squared_norms(self.influence)
+        else:
+            dense = np.minimum(self._probed, _MOST_PROBED * kept)
+        return np.clip(1 - kept + dense, 0, 1 - 10 * _RESOLUTION[self.design.features.dtype.type])
 
     def lighten(self) -> None:
         """Free `influence`, which is as large as the design, until it is asked for again."""
@@ -292,7 +211,7 @@ class Posterior:
         return self.values - pulls * self.residuals / np.maximum(self.scales, 1e-150)
 
 
-def gram_with(features: NDArray[Any], target: FloatArray) -> FloatArray:
+def _gram_with(features: NDArray[Any], target: FloatArray) -> FloatArray:
     """Return the Gram matrix of the features with the target as a last column."""
     gram = np.empty((features.shape[1] + 1,) * 2)
     gram[:-1, :-1], gram[-1, -1] = features.T @ features, target @ target

@@ -31,6 +31,8 @@ NOISY = 2.0
 GAIN, IDLE_GAIN = 4.0, 0.5
 # The same for the local term, and for each of its scales, which come from several starts.
 LOCAL_GAIN = (4.0, 1.5)
+# The z-score at which the rows of a day agree enough for days to have their own effects.
+DAY_SCORE = 5.0
 
 # Events are as noisy as their size implies, unless the other rows foresee all but this share of
 # their deviance.

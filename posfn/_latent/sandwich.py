@@ -32,6 +32,8 @@ def sandwich(
     noise = max(noise, least_noise, 1e-300)
     pooled = 1.0 if is_known else np.minimum(_POOLED + 2 * posterior.leverages, 1.0)
     ratios = pooled + (1 - pooled) * squares / kept / noise
+    if not posterior.is_whole:  # so many rows tell their variance function and their groups well
+        return np.sqrt(noise) * posterior.factor, noise * ratios
     influence, dtype = posterior.influence, posterior.influence.dtype
     if groups is None:
         excess = (influence.T * (ratios - 1).astype(dtype)) @ influence

@@ -10,12 +10,13 @@ from posfn._base.typing import FloatArray
 from posfn._columns.coordinates import evaluate
 from posfn._kernels.landmarks import fit_features
 from posfn._latent import priors
-from posfn._latent.joint import fitting_count, neighbourhoods
+from posfn._latent.blocks import Near
+from posfn._latent.design import Design, Indicators, precision_for
+from posfn._latent.joint import Joint, fitting_count
 from posfn._latent.learning import STATIONARY_LANDMARKS
-from posfn._latent.posterior import Design, Near, precision_for
+from posfn._latent.neighbours import points_of
+from posfn._latent.sizes import most_landmarks
 from posfn._latent.terms import Basis, Expansion, Terms
-
-_NEIGHBOURHOOD, _MOST_LANDMARKS = 128, 600
 
 
 def span_terms(
@@ -24,13 +25,15 @@ def span_terms(
     """Return the terms' basis, its landmarks and its design."""
     inputs, parts, chosen = evaluate(terms.inputs, X), [], []
     for joint in terms.joints:
-        count = max(fitting_count(len(joint.scales)), min(int(4 * n_rows**0.5), _MOST_LANDMARKS))
+        count = max(fitting_count(len(joint.scales)), most_landmarks(n_rows))
         count = STATIONARY_LANDMARKS if joint.softness > priors.SOFTNESS[1] else count
         chosen.append(rows := joint.landmarks(U := joint.scaled(inputs), count, rng))
         parts.append(Expansion(joint, U[rows], joint.whitening(U[rows])))
     basis = Basis(terms, tuple(parts), priors.LEVEL)
     design = Design.of(basis(X, precision_for(len(X))), basis.owners, 1.0)
-    design = replace(design, most=priors.REGROWTH)
+    design = replace(
+        design, most=priors.REGROWTH, sparse=tuple(Indicators.of(each, X) for each in terms.sparse)
+    )
     return basis, X[np.unique(np.concatenate([np.zeros(0, int), *chosen]))], design
 
 
@@ -45,13 +48,13 @@ def span_kernel(
     return basis, basis.landmarks, Design.of(features, ~is_level, variances)
 
 
-def span_local(terms: Terms, X: FloatArray) -> tuple[Expansion | None, Near | None]:
+def local_kernel(terms: Terms) -> Joint:
+    """Return the local kernel, with its variance over the noise."""
+    assert terms.local is not None
+    return replace(terms.local, variance=terms.local.variance / terms.noise)
+
+
+def span_local(terms: Terms, X: FloatArray) -> Near | None:
     if terms.local is None:
-        return None, None
-    joint = replace(terms.local, variance=terms.local.variance / terms.noise)
-    points, size = joint.scaled(evaluate(terms.inputs, X)), min(_NEIGHBOURHOOD, len(X))
-    groups = [
-        np.pad(g, (0, size - len(g)), constant_values=-1) for g in neighbourhoods(points, size)
-    ]
-    near = Near(joint(points, points, precision_for(len(X))), np.array(groups))
-    return Expansion(joint, points, np.zeros((len(X), 0))), near
+        return None
+    return Near.of(joint := local_kernel(terms), points_of(terms.inputs, joint, X))

@@ -12,6 +12,7 @@ from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Coordinate, Jump, Levels, Line, Missing, evaluate, slopes
 from posfn._latent.joint import Joint
 from posfn._latent.likelihood import Likelihood
+from posfn._latent.neighbours import Local
 from posfn._stored import Part
 
 LINES = 1  #: the owner of every column's lines
@@ -28,6 +29,7 @@ class Terms(Part):
     local: Joint | None
     noise: float
     likelihoods: tuple[Likelihood, ...] = ()  #: that suited the targets, the best first
+    sparse: tuple[Levels, ...] = ()  #: labels and days with an effect each, and its deviation
 
     @property
     def every_joint(self) -> tuple[Joint, ...]:
@@ -77,11 +79,16 @@ class TableKernel(Part, Kernel):
             inputs = evaluate(terms.inputs, left), evaluate(terms.inputs, right)
             for joint in terms.every_joint:
                 gram += joint(*map(joint.scaled, inputs))
+            for each in terms.sparse:
+                codes = [each.positions(own[:, each.column]) for own in (left, right)]
+                gram += np.equal.outer(*codes) * (each(left) @ each(right).T)
         gram /= len(self.draws)
         return (gram, np.empty((*gram.shape, 0))) if eval_gradient else gram
 
     def diag(self, X: Any) -> FloatArray:
-        additive = evaluate(sum((terms.additive for terms in self.draws), ()), self._encoded(X))
+        additive = evaluate(
+            sum(((*t.additive, *t.sparse) for t in self.draws), ()), self._encoded(X)
+        )
         joint = sum(each.variance for terms in self.draws for each in terms.every_joint)
         return (np.sum(additive**2, axis=1) + joint) / len(self.draws)
 
@@ -93,6 +100,9 @@ class TableKernel(Part, Kernel):
             inputs, additive = evaluate(terms.inputs, Z), evaluate(terms.additive, Z)
             parts = tuple(Expansion(each, each.scaled(inputs), eye) for each in terms.every_joint)
             total += Functions(terms, Z, additive.T, parts, np.zeros(len(Z))).derivatives(X)
+            for each in terms.sparse:
+                codes = [each.positions(own[:, each.column]) for own in (X, Z)]
+                total[:, each.column] += np.equal.outer(*codes) * (each(X, True) @ each(Z).T)
         return total.transpose(0, 2, 1) / len(self.draws)
 
     def is_stationary(self) -> bool:
@@ -104,7 +114,10 @@ class TableKernel(Part, Kernel):
         return self.columns == other.columns and _as_lists(self.draws) == _as_lists(other.draws)
 
     def __repr__(self) -> str:
-        used = {coordinate.column for coordinate in (*self.terms.additive, *self.terms.inputs)}
+        used = {
+            coordinate.column
+            for coordinate in (*self.terms.additive, *self.terms.inputs, *self.terms.sparse)
+        }
         return f"TableKernel({len(used)} columns, local={self.terms.local is not None})"
 
 
@@ -144,6 +157,8 @@ class Functions(Part):
     additive: FloatArray  #: coefficients of the additive features, one column a function
     expansions: tuple[Expansion, ...]
     offsets: FloatArray
+    lookups: tuple[Levels, ...] = ()  #: these and the next add to the first few functions
+    local: Local | None = None
 
     def __call__(self, X: FloatArray) -> FloatArray:
         terms, values = self.terms, np.empty((len(X), len(self.offsets)))
@@ -154,6 +169,9 @@ class Functions(Part):
                 joint, count = part.joint, part.coefficients.shape[1]
                 scaled = joint.scaled(inputs)
                 values[rows, :count] += joint(scaled, part.centres, times=part.coefficients)
+        for each in (*self.lookups, *([self.local] if self.local else [])):
+            own = each(X)
+            values[:, : own.shape[1]] += own
         return values
 
     def derivatives(self, X: FloatArray) -> FloatArray:
@@ -176,6 +194,10 @@ class Functions(Part):
                     toward = moves[:, own] @ part.centres[:, own].T
                     toward -= np.sum(moves[:, own] * scaled[:, own], axis=1, keepdims=True)
                     derivatives[rows, column, :count] += (decay * toward) @ part.coefficients
+        for each in self.lookups:
+            derivatives[:, each.column, : each.table.shape[1]] += each(X, derivative=True)
+        if self.local is not None:
+            derivatives[..., : self.local.size] += self.local.derivatives(X)
         return derivatives
 
 
@@ -200,9 +222,7 @@ class Basis(Part):
         joint = np.repeat(additive.max(initial=0) + 1 + np.arange(len(counts)), counts)
         return np.r_[additive, joint, 0]
 
-    def functions(
-        self, weights: FloatArray, landmarks: FloatArray, local: Expansion | None
-    ) -> Functions:
+    def functions(self, weights: FloatArray, landmarks: FloatArray) -> Functions:
         """Return the functions that have these weights, one column each."""
         counts = [len(part.centres) for part in self.whitened]
         additive, *own, level = np.split(
@@ -212,5 +232,4 @@ class Basis(Part):
             Expansion(part.joint, part.centres, part.coefficients @ each)
             for part, each in zip(self.whitened, own, strict=True)
         )
-        parts += (local,) if local else ()
         return Functions(self.terms, landmarks, additive, parts, self.level * level[0])

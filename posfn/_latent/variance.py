@@ -1,42 +1,36 @@
 """The variance of a linear model's fit, at any point."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.neighbors import NearestNeighbors
 
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
-from posfn._columns.coordinates import Coordinate, evaluate
+from posfn._columns.coordinates import Levels, evaluate
 from posfn._latent.joint import Joint
+from posfn._latent.neighbours import Local
 from posfn._stored import Part
-
-_NEIGHBOURS = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbours(Part):
-    """The rows of a local kernel. The nearest few tell nearly all that it knows of a point."""
+class LocalVariance(Part):
+    local: Local
+    excess: NDArray[Any]  #: the noise that each row's residual suggests, over the assumed one
 
-    inputs: tuple[Coordinate, ...]
-    joint: Joint
-    points: FloatArray  #: scaled inputs
-    noise: FloatArray  #: each row's variance, as the fit assumed it
-    excess: FloatArray  #: what each row's residual suggests, over that
+    @property
+    def joint(self) -> Joint:
+        return self.local.joint
 
-    def __call__(self, X: FloatArray) -> tuple[FloatArray, FloatArray]:
+    @cached_property
+    def _marks(self) -> FloatArray:
+        return self.local.summed(self.excess) / self.local.summed(np.ones(len(self.excess)))
+
+    def __call__(self, X: FloatArray) -> FloatArray:
         """Return the share of the kernel's variance that is left at X, and the excess there."""
-        joint, scaled = self.joint, self.joint.scaled(evaluate(self.inputs, X))
-        search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(self.points)), algorithm="brute")
-        near = search.fit(self.points).kneighbors(scaled, return_distance=False)
-        points = self.points[near]
-        links = joint.profile(joint.radii(points, scaled[:, None]))
-        gram = joint.profile(joint.radii(points, points))
-        gram += self.noise[near, None] * np.eye(near.shape[1])
-        explained = np.sum(links * np.linalg.solve(gram, links), axis=(1, 2))
-        return np.maximum(1 - explained / joint.variance, 0), self.excess[near].mean(axis=1)
+        return self.local.doubts(X, self._marks).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +38,25 @@ class FitVariance(Part):
     """A factor of the covariance of a fit's weights, and what a local kernel adds."""
 
     factor: NDArray[Any]  #: if large, in single precision, which halves a stored model
-    neighbours: Neighbours | None = None
+    neighbours: LocalVariance | None = None
     missed: float = 0.0  #: the variance of terms too faint to have been found
     ahead: Any = 0.0  #: the deviations of weights that no row could show, such as the future's
+    lookups: tuple[Levels, ...] = ()  #: the deviation of each sparse label's or day's effect
 
     def __call__(self, basis: FloatArray, X: FloatArray) -> FloatArray:
         """Return the variance at the rows X, whose features are `basis`."""
         variances = squared_norms(basis @ self.factor) + self.missed
+        variances += squared_norms(evaluate(self.lookups, X))
         if self.neighbours is not None:
             # Where the local kernel has rows, it makes up for the errors of the weights.
             left, excess = self.neighbours(X)
             variances = left * (variances + excess * self.neighbours.joint.variance)
         return variances + squared_norms(basis * self.ahead)
+
+    def loadings(self, basis: FloatArray, X: FloatArray) -> FloatArray:
+        """Return slopes in independent errors, which are right for contrasts with the first row."""
+        parts = [basis @ self.factor]
+        for each in self.lookups:
+            codes = each.positions(X[:, [each.column]])
+            parts.append(each(X) * ((codes == codes[0]) == [True, False]))
+        return np.hstack(parts)

@@ -64,7 +64,7 @@ def _fills(kind: str, /, **added: Any) -> None:
 
 
 _fills("posfn.Certificate", kind="stopping_rule")
-_fills("posfn.FitVariance", missed=0.0, ahead=0.0)
+_fills("posfn.FitVariance", missed=0.0, ahead=0.0, lookups=())
 _fills("posfn.SplineVariance", unit=0.0)
 _fills("posfn.Joint", first=0)
 _fills("posfn.TableKernel", others=())
@@ -73,7 +73,7 @@ _fills("posfn.SoSFunction", _columns=None, _order=None)
 
 @_upgrades("Terms")
 def _terms(state: State) -> State:
-    return {"joints": (state.pop("broad"),), "likelihoods": ()} | state
+    return {"joints": (state.pop("broad"),), "likelihoods": (), "sparse": ()} | state
 
 
 @_upgrades("Basis")

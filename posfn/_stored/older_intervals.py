@@ -1,10 +1,11 @@
-"""The intervals of formats 1 and 2, which scaled held-out residuals. All count from the floor."""
+"""The intervals of formats 1 and 2, which scaled held-out residuals from the floor up."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
+from sklearn.neighbors import NearestNeighbors
 
 from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
@@ -64,3 +65,26 @@ class MovedLevels(Part):
         lower = np.minimum(low - margin, middle := (low + high) / 2)
         upper = np.minimum(np.maximum(high + margin, middle), self.ceiling)
         return np.column_stack([np.where(lower > self.near_floor, lower, 0.0), upper])
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Part):
+    """The rows of a dense local term. The nearest few tell its variance."""
+
+    inputs: tuple[Any, ...]
+    joint: Any
+    points: FloatArray  #: scaled inputs
+    noise: FloatArray  #: each row's variance, as the fit assumed it
+    excess: FloatArray  #: what each row's residual suggests, over that
+
+    def __call__(self, X: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the share of the kernel's variance that is left at X, and the excess there."""
+        joint, scaled = self.joint, self.joint.scaled(np.hstack([each(X) for each in self.inputs]))
+        search = NearestNeighbors(n_neighbors=min(24, len(self.points)), algorithm="brute")
+        near = search.fit(self.points).kneighbors(scaled, return_distance=False)
+        points = self.points[near]
+        links = joint.profile(joint.radii(points, scaled[:, None]))
+        gram = joint.profile(joint.radii(points, points))
+        gram += self.noise[near, None] * np.eye(near.shape[1])
+        explained = np.sum(links * np.linalg.solve(gram, links), axis=(1, 2))
+        return np.maximum(1 - explained / joint.variance, 0), self.excess[near].mean(axis=1)

@@ -17,7 +17,8 @@ from posfn._heads.distribution.base import FAR, Base, Height
 from posfn._heads.distribution.laws import KNOTS, Clock, Factors, Laws
 from posfn._heads.distribution.outcomes import Outcomes, Support
 from posfn._heads.shapes.features import tensor
-from posfn._latent.posterior import Design, Posterior
+from posfn._latent.design import Design
+from posfn._latent.posterior import Posterior
 from posfn._solvers.losses import SpellLoss
 from posfn._solvers.spline_problem import Misfit, Region, SplineProblem
 from posfn._stored import Part

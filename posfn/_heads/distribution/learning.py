@@ -13,7 +13,8 @@ from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Coordinate
 from posfn._heads.distribution.base import FAR, Base, Effects, Height, Ranks, Scale
 from posfn._heads.distribution.outcomes import Outcomes
-from posfn._latent.posterior import Design, Posterior
+from posfn._latent.design import Design
+from posfn._latent.posterior import Posterior
 
 SCATTER_ROWS = 4_000
 _KNEES = (100.0, 0.7, 0.1, 0.01)  # of the mean prediction: from a plain scale to a logarithm
@@ -153,6 +154,8 @@ def _telling_blocks(
     scores = (scores - scores.mean(axis=1)[:, None]) / (scores.std(axis=1)[:, None] + 1e-300)
     blocks, chances = [], [np.zeros((0, 2))]
     for aspect in find_aspects(columns, X, seen.y, _KNOTS):
+        if aspect.sparse:
+            continue  # each of its labels has too few of these rows to show a width
         block = (*aspect.blocks, *aspect.lines)[0]
         blocks.append(block := replace(block, table=block.table[:, :_MOST_LABELS]))
         basis = block(X)

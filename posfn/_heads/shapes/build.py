@@ -26,7 +26,6 @@ from posfn._heads.shapes.spline import Spline
 from posfn._heads.shapes.tuning import tune_spline
 from posfn._heads.task import Plan, Sample, Settings, ValueTask
 from posfn._kernels.basis import check_feature_size
-from posfn._latent.draws import EXACT_ROWS
 from posfn._latent.model import Latent
 from posfn._latent.monotone import Indices, Monotone, indices_of
 from posfn._latent.rows import capped
@@ -148,7 +147,7 @@ def _fit_index(
     plan: Plan, sample: Sample, settings: Settings, shapes: Shapes
 ) -> tuple[Latent, Indices]:
     assert sample.columns is not None
-    rows = rows_for(plan, sample, settings.seed)[:EXACT_ROWS]
+    rows = rows_for(plan, sample, settings.seed)
     monotone = Monotone(sample.columns, rows, shapes.trends, shapes.curved)
     latent = latent_for(plan, sample, settings, rows, monotone, shapes.ceiling)
     return latent, indices_of(latent.draws, rows, monotone.frozen, interactions=plan.interactions)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from posfn._base.progress import report
 from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.path import Tuned
 from posfn._heads.shapes.features import ShapeFeatures
@@ -41,7 +42,7 @@ class Spline:
 
     def solve(self, task: ValueTask, total: Total | None = None) -> SoSSolution:
         settings, alpha = self.settings, self.tuned.alpha
-        settings.report(f"solving on {len(self.rows):,} rows and {len(self.region.root)} points")
+        report(f"solving on {len(self.rows):,} rows and {len(self.region.root)} points")
         fixed = total and (total[0] @ self.features.splines(self.own_coordinates), total[1])
         problem = SplineProblem(task.misfit(self.design, self.rows), self.region, alpha, fixed)
         points, certificate = solve_spline(

@@ -10,7 +10,8 @@ from posfn._heads.folds import enough_splits, tune_near
 from posfn._heads.path import Tuned
 from posfn._heads.shapes.spline import Spline
 from posfn._heads.task import Sample, ValueTask
-from posfn._latent.posterior import Design, Posterior
+from posfn._latent.design import Design
+from posfn._latent.posterior import Posterior
 from posfn._solvers.solver import PATH_TOLERANCE
 from posfn._solvers.spline_problem import SplineProblem
 from posfn._solvers.spline_solve import solve_spline

@@ -1,0 +1,86 @@
+"""Take a fit from the rows that learned its settings to all the rows of a large table.
+
+A pass over the dense features is what costs. So the terms that are in blocks settle first, with the
+dense ones held, and then one step of scoring is enough.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from posfn._base.linalg import row_blocks
+from posfn._base.typing import FloatArray
+from posfn._columns.coordinates import Levels
+from posfn._latent.blocks import Near
+from posfn._latent.design import Design, Indicators, Streamed
+from posfn._latent.evidence import Fit
+from posfn._latent.rows import Rows
+
+_KEPT_ENTRIES = 200_000_000  # in single precision; more features are computed anew for each pass
+_STEPS, _UPDATES = 4, 5
+_LEAST_GAIN = 0.002  # of the deviance, for which a local term is worth storing every row
+
+
+def features_on(
+    n_rows: int,
+    size: int,
+    compute: Callable[[Any], FloatArray],
+    times: Callable[[FloatArray], FloatArray],
+) -> Any:
+    """Return the features on every row, or a stream of them."""
+    if n_rows * size > _KEPT_ENTRIES:
+        return Streamed(compute, times, np.ones(size, bool))
+    features = np.empty((n_rows, size), np.float32)
+    for some in row_blocks(n_rows, size // 16):
+        features[some] = compute(some)
+    return features
+
+
+def widened(design: Design, features: Any, rows: Rows) -> Design:
+    """Return the same terms on these rows."""
+
+    def codes(source: Levels | None) -> Any:
+        return rows.groups if source is None else source.positions(rows.X[:, source.column])
+
+    sparse = tuple(replace(each, codes=codes(each.source)) for each in design.sparse)
+    return replace(design, features=features, sparse=sparse)
+
+
+def on_every_row(
+    fit: Fit, design: Design, rows: Rows, labels: list[Levels], near: Near | None = None
+) -> Fit:
+    """Condition on `rows`. `labels` have dense features, but the sample may lack some of them."""
+    held, stand_ins = design @ fit.posterior.weights, [Indicators.of(e, rows.X) for e in labels]
+    start = Fit(fit.likelihood, design.with_sparse(*stand_ins), fit.noise, held)
+    rest = settled(start, held, rows, near)
+    rows = rows.foreseen(fit.likelihood.link(held + rest.posterior.left_out(rows.shares))[0])
+    # A term that the sample could not show gets another hearing.
+    variances = np.where(design.owners, np.maximum(design.variances, 1.0), design.variances)
+    sparse = rest.design.sparse[: len(design.sparse)]
+    design = replace(design, variances=variances, most=np.inf, sparse=sparse)
+    return replace(rest, design=design).improved(rows, near=near, n_updates=_UPDATES)
+
+
+def refined(fit: Fit, rows: Rows, near: Near | None = None) -> Fit:
+    """Go on with new indicators in the design, or with a local term if that predicts better."""
+    held = fit.design @ fit.posterior.weights
+    rest = settled(fit, held, rows, near)
+    if near is not None:
+        before, after = (
+            fit.likelihood.deviance(rows, fit.likelihood.link(held + each.left_out(rows.shares))[0])
+            for each in (settled(fit, held, rows).posterior, rest.posterior)
+        )
+        if after > (1 - _LEAST_GAIN) * before:
+            return fit
+    rows = rows.foreseen(fit.left_out_means(rows))
+    design = replace(fit.design, sparse=rest.design.sparse)
+    return replace(rest, design=design).improved(rows, near=near, n_updates=_UPDATES)
+
+
+def settled(fit: Fit, held: FloatArray, rows: Rows, near: Near | None = None) -> Fit:
+    """Return the fit of the terms in blocks, beside the values `held`."""
+    design = Design.of(np.zeros((len(rows), 1)), 0, 1.0).with_sparse(*fit.design.sparse)
+    fit = Fit(fit.likelihood, design, fit.noise, fit.values).improved(rows, held=held, near=near)
+    return fit.measured(rows).improved(rows, _STEPS, held=held, near=near)
