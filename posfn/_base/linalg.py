@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from posfn._base.typing import FloatArray
 
 _BLOCK_ENTRIES = 2**18
+_PANEL = 192  # columns; BLAS is slower on fewer
 
 
 def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
@@ -22,6 +23,15 @@ def weighted_gram(features: FloatArray, weights: FloatArray) -> FloatArray:
     for rows in row_blocks(*features.shape):
         gram += (features[rows].T * weights[rows]) @ features[rows]
     return gram
+
+
+def times_upper(rows: FloatArray, upper: FloatArray) -> FloatArray:
+    """Return rows @ upper, and skip most of the zeros below the diagonal."""
+    product, upper = np.empty_like(rows, order="C"), upper.astype(rows.dtype)
+    for start in range(0, len(upper), _PANEL):
+        end = start + _PANEL
+        np.matmul(rows[:, :end], upper[:end, start:end], out=product[:, start:end])
+    return product
 
 
 def squared_norms(rows: FloatArray) -> FloatArray:

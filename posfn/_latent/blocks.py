@@ -59,11 +59,12 @@ class NearBlocks:
         return cls(near, scales, whiteners)
 
     def _times(self, matrices: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
-        groups = self.near.groups
-        parts = x.reshape(len(x), -1)[groups].astype(matrices.dtype, copy=False)
-        parts[groups < 0] = 0
-        product = np.empty((len(x) + 1, parts.shape[2]), x.dtype)
-        product[groups] = matrices @ parts
+        columns = x.reshape(len(x), -1)
+        product = np.empty((len(x) + 1, columns.shape[1]), x.dtype)
+        for some in row_blocks(len(matrices), matrices.shape[1] * columns.shape[1]):
+            parts = columns[groups := self.near.groups[some]].astype(matrices.dtype, copy=False)
+            parts[groups < 0] = 0
+            product[groups] = matrices[some] @ parts
         return product[:-1].reshape(x.shape)
 
     def whiten(self, x: NDArray[Any], back: bool) -> NDArray[Any]:

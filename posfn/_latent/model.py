@@ -122,8 +122,8 @@ def fit_latent(
     steps = monotone.growth if monotone else None
     recipe = Recipe(free, rows.X, aspects, likelihoods, hidden, steps, interactions, n_landmarks)
 
-    folds = _folds(rows)
     is_few = len(rows) <= ALL_ROWS and _has_few_rows(rows)
+    folds = _folds(rows) if is_few or rows.groups is not None else []
     trains: list[Any] = [train for train, _ in folds] if is_few else []
     given = kernel.draws if isinstance(kernel, TableKernel) else (kernel,)
     draws = [

@@ -22,6 +22,7 @@ from posfn._stored import Part
 
 _NEIGHBOURS, _FADING = 48, 12
 _LEAST_FADE = 1e-3  # of the squared distance to the first row that is left out
+_FAR = 10.0  # the search ends where the kernel has fallen by e to this power
 
 
 @dataclass(frozen=True)
@@ -100,16 +101,16 @@ class Local(Part):
         return answers
 
     def _around(self, tree: KDTree, points: FloatArray) -> _Neighbourhoods:
-        count = min(_NEIGHBOURS + 1, tree.n)
-        distances, near = tree.query(points, range(1, count + 1))
-        offsets, squares = tree.data[near] - points[:, None], distances**2
-        places, widths = np.ones_like(squares), np.ones((len(points), 1))
-        if count < tree.n:
-            widths = (1 + _LEAST_FADE) * squares[:, -1:] - squares[:, [-1 - _FADING]] + 1e-300
-            places = np.minimum((squares[:, -1:] - squares) / widths, 1)
-        joint, own = self.joint, offsets - offsets[:, :1]  # a far input would cancel
+        joint, reach = self.joint, np.sqrt(_FAR * (_FAR + 2 * self.joint.softness))
+        distances, near = tree.query(points, _NEIGHBOURS + 1, distance_upper_bound=reach)
+        # A neighbour that was not found stands at the reach, where it has faded out.
+        squares, is_found = np.minimum(distances, reach) ** 2, near < tree.n
+        offsets = tree.data[near := near * is_found] - points[:, None]
+        offsets[~is_found] = 0.0
+        widths = (1 + _LEAST_FADE) * squares[:, -1:] - squares[:, [-1 - _FADING]] + 1e-300
+        places = np.minimum((squares[:, -1:] - squares) / widths, 1)
         links = joint.profile(np.sqrt(squares + joint.softness**2))
-        gram = joint.profile(radii := joint.radii(own, own), out=radii)
+        gram = joint.profile(radii := joint.radii(offsets, offsets), out=radii)
         return _Neighbourhoods(near, offsets, places, widths, links, gram)
 
     def __call__(self, X: FloatArray) -> FloatArray:
@@ -147,13 +148,12 @@ class Local(Part):
         solved = around.solved(roots, np.stack([seen, roots * links], axis=2))
         radii = np.sqrt(np.sum(around.offsets**2, axis=2) + self.joint.softness**2)
         result = -links / (2 * radii) * roots * solved[..., 0]
-        if (places < 1).any():
-            rates = 6 * places * (1 - places) / np.maximum(fades, 1e-100)
-            by_places = 2 * solved.prod(axis=2) * rates / around.widths
-            by_width = -np.sum(by_places * places, axis=1)
-            result -= by_places
-            result[:, -1] += by_places.sum(axis=1) + (1 + _LEAST_FADE) * by_width
-            result[:, -1 - _FADING] -= by_width
+        rates = 6 * places * (1 - places) / np.maximum(fades, 1e-100)
+        by_places = 2 * solved.prod(axis=2) * rates / around.widths
+        by_width = -np.sum(by_places * places, axis=1)
+        result -= by_places
+        result[:, -1] += by_places.sum(axis=1) + (1 + _LEAST_FADE) * by_width
+        result[:, -1 - _FADING] -= by_width
         return result
 
     def doubts(self, X: FloatArray, marks: FloatArray) -> FloatArray:

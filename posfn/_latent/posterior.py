@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import nnls
 
-from posfn._base.linalg import cholesky, squared_norms
+from posfn._base.linalg import cholesky, squared_norms, times_upper
 from posfn._base.progress import counted
 from posfn._base.typing import FloatArray
 from posfn._latent.blocks import Blocks, LabelBlocks, Near, NearBlocks, backfitted, whitened
@@ -180,7 +180,7 @@ class Posterior:
     @cached_property
     def influence(self) -> NDArray[Any]:
         """How each row's target moves the whitened weights."""
-        return self._whiten(self._white @ self.factor.astype(self._white.dtype), back=True)
+        return self._whiten(times_upper(self._white, self.factor), back=True)
 
     @cached_property
     def leverages(self) -> FloatArray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
-from posfn._base.linalg import row_blocks
+from posfn._base.linalg import row_blocks, times_upper
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Coordinate, Jump, Levels, Line, Missing, evaluate, slopes
@@ -213,7 +213,7 @@ class Basis(Part):
         inputs, parts = evaluate(self.terms.inputs, X), [evaluate(self.terms.additive, X)]
         for part in self.whitened:
             similarities = part.joint(part.joint.scaled(inputs), part.centres, dtype)
-            parts.append(similarities @ part.coefficients.astype(dtype))
+            parts.append(times_upper(similarities, part.coefficients))
         return np.hstack([*parts, np.full((len(X), 1), self.level)], dtype=dtype)
 
     @property
