@@ -25,9 +25,12 @@ def weighted_gram(features: FloatArray, weights: FloatArray) -> FloatArray:
     return gram
 
 
-def times_upper(rows: FloatArray, upper: FloatArray) -> FloatArray:
+def times_upper(rows: FloatArray, upper: FloatArray, out: FloatArray | None = None) -> FloatArray:
     """Return rows @ upper, and skip most of the zeros below the diagonal."""
-    product, upper = np.empty_like(rows, order="C"), upper.astype(rows.dtype)
+    product, upper = (
+        np.empty_like(rows, order="C") if out is None else out,
+        upper.astype(rows.dtype),
+    )
     for start in range(0, len(upper), _PANEL):
         end = start + _PANEL
         np.matmul(rows[:, :end], upper[:end, start:end], out=product[:, start:end])

@@ -326,7 +326,11 @@ class SoSRegressor(RegressorMixin, TableEstimator):
             tuning_task, plan = plan_regression("squared", "auto", 0, squared.tamed(), sample)
         links = plan.links if self.link == "auto" else (self.link,)
         plan = replace(
-            plan, intercept=self.fit_intercept, links=links, interactions=self.interactions
+            plan,
+            intercept=self.fit_intercept,
+            links=links,
+            interactions=self.interactions,
+            match_total=self.match_total,
         )
         total = total_to_keep(squared, plan, settings, shapes, is_asked=self.match_total)
         if not callable(self.loss):  # whose y need not be on the scale of f

@@ -65,6 +65,7 @@ def latent_for(
         None if isinstance(settings.kernel, str) else settings.kernel,
         monotone,
         interactions=plan.interactions,
+        is_exact=plan.match_total,
         n_landmarks=settings.n_components,
         seed=settings.seed,
     )

@@ -87,6 +87,7 @@ class Plan:
     tail: float = 0.01  #: the share at each end that may be gross outliers
     is_robust: bool = False  #: it follows about the median
     is_mean: bool = False  #: the head estimates what the latent model does, and keeps the total
+    match_total: bool = False  #: the user asked for that, so it must be exact
     n_features: int = 12  #: under n_components="auto"
 
     # On landmarks.

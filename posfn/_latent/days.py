@@ -23,7 +23,7 @@ def with_days(fit: Fit, blocks: tuple[Coordinate, ...], rows: Rows, every: Rows)
         # Products of two rows of one day, whose mean is the days' variance.
         sums, squares, fourths = (np.bincount(codes, pulls**power) for power in (1, 2, 4))
         agreement = np.sum(sums**2 - squares)
-        if agreement > priors.DAY_SCORE * np.sqrt(2 * np.sum(squares**2 - fourths)):
+        if agreement > priors.CLEAR_SCORE * np.sqrt(2 * np.sum(squares**2 - fourths)):
             variance = agreement / np.sum(np.bincount(codes, posterior.scales**2) ** 2)
             found.append(Indicators(codes, float(variance), days))
     return replace(fit, design=fit.design.with_sparse(*found)) if found else fit

@@ -5,39 +5,24 @@ and each has amplitudes of its own.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from sklearn.gaussian_process.kernels import Kernel
 
-from posfn._base.linalg import row_blocks
-from posfn._base.progress import report
 from posfn._base.typing import FloatArray, IntArray
-from posfn._columns.aspects import Aspect
-from posfn._columns.coordinates import Levels
 from posfn._kernels.landmarks import KernelFeatures
 from posfn._latent import priors
-from posfn._latent.blocks import Near
-from posfn._latent.days import with_days
-from posfn._latent.design import Design, precision_for
-from posfn._latent.every_row import features_on, on_every_row, refined, widened
 from posfn._latent.evidence import Fit
-from posfn._latent.growth import Growth
-from posfn._latent.learning import is_trending, learn_terms
 from posfn._latent.likelihood import Likelihood
-from posfn._latent.local import with_local
 from posfn._latent.neighbours import Local
 from posfn._latent.posterior import Posterior
 from posfn._latent.rows import Rows
 from posfn._latent.sandwich import sandwich
-from posfn._latent.sizes import ALL_ROWS, sample_rows
-from posfn._latent.spans import local_kernel, span_kernel, span_local, span_terms
 from posfn._latent.steps import Products
 from posfn._latent.terms import PLAIN, Basis, Functions, Terms, is_of
 from posfn._latent.variance import FitVariance, LocalVariance
 
 _FREE_STRENGTH = 10.0  # a feature's signal over noise, at which it is hardly shrunk
-_MEMBERS, _STEPS = 2, 8  # a third member added little but time
+_PROBES = 128  # random directions that stand for a large factor, to about 6% in a standard error
 
 
 @dataclass(frozen=True)
@@ -119,6 +104,8 @@ class Draw:
             if each.source
         )
         missed = priors.GAIN * float(noise.mean() / np.sum(posterior.scales**2))
+        if interactions and not posterior.is_whole and len(factor) > 2 * _PROBES:
+            factor = posterior.probed(_PROBES) * np.sqrt(noise.mean())
         ahead = posterior.unseen_deviations()
         factor[ahead > 0] = 0.0
         factor, ahead = (np.delete(each, self.hidden, axis=0) for each in (factor, ahead))
@@ -137,200 +124,3 @@ class Draw:
         floors = is_free * _FREE_STRENGTH * fit.noise / information
         design = replace(fit.design, variances=np.maximum(fit.design.variances, floors))
         return Posterior(design, whole.scales, whole.target, fit.noise)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What every draw starts from."""
-
-    rows: Rows  #: with `monotone`, as the other terms read them
-    X: FloatArray  #: as the monotone term reads them
-    aspects: list[Aspect]
-    likelihoods: tuple[Likelihood, ...]
-    hidden: Design
-    growth: Growth | None
-    interactions: bool
-    n_landmarks: int | str | None
-
-
-def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int) -> Draw:
-    """Learn the terms on the rows `train` unless they are `given`, and then fit the members."""
-    every, growth, interactions = recipe.rows, recipe.growth, recipe.interactions
-    sample = every[: sample_rows(len(every))]
-    extra = recipe.hidden.on(slice(len(sample))).beside(growth.design if growth else None)
-    rows, rng, broad = sample[train], np.random.default_rng(seed), None
-    terms = Terms((), (), (), None, 0.1)
-    if given is None:
-        report(f"learning the terms' amplitudes and length scales, on {len(rows):,} rows")
-        terms, broad = learn_terms(
-            recipe.aspects,
-            rows,
-            every,
-            recipe.likelihoods,
-            extra.on(train),
-            rng,
-            interactions=interactions,
-        )
-    elif isinstance(given, Terms):
-        terms = replace(given, sparse=tuple(each for each in given.sparse if type(each) is Levels))
-        terms = terms if interactions else replace(terms, joints=(), local=None)
-    # From here on a learned kernel is treated as a given one, so that it repeats its own fit.
-    likelihoods = _as_learned(recipe.likelihoods, terms.likelihoods)
-    if isinstance(given, Kernel):
-        basis, landmarks, design = span_kernel(given, sample.X, recipe.n_landmarks, seed)
-    else:
-        spanning = np.random.default_rng(seed)
-        basis, landmarks, design = span_terms(terms, sample.X, len(every), spanning)
-    hidden = slice(len(design.owners), len(design.owners) + len(recipe.hidden.owners))
-
-    report("fitting the latent model")
-    design = design.beside(extra)
-    fit = Fit.start(likelihoods[0], design.on(train), terms.noise, rows)
-    # The terms come with their amplitudes, but the extra features start afresh.
-    fit = fit.improved(rows, n_updates=2 * bool(len(extra.owners))).measured(rows)
-    (fit, rows), products = fit.improved(rows, _STEPS).with_foreseen(rows), None
-    if growth is not None:
-        own = replace(growth, table=growth.table[train])
-        products, fit = own.grown(fit, rows, with_products=interactions)
-        design = design.part(slice(hidden.stop)).beside(Design.of(products.on(growth.table), 0, 0))
-    # Effects that add on two scales would not add in the members' mixture.
-    likelihoods = likelihoods if interactions and growth is None else likelihoods[:1]
-    likelihoods = likelihoods[: _MEMBERS if is_trending(terms.additive, fit) else None]
-
-    def with_fine_terms(fit: Fit, rows: Rows) -> tuple[Terms, Fit]:
-        """Look for the terms that only the rows' true density shows."""
-        found = terms
-        if (dated := with_days(fit, terms.additive, rows, every)) is not fit:
-            found = replace(terms, sparse=tuple(e.prior for e in dated.design.sparse if e.source))
-            fit = refined(dated, rows)
-        # Among proportions a local term would take each rare event for a feature of its place.
-        if broad is not None and likelihoods[0].trials is None:
-            report(f"looking for a local term, among {len(rows):,} rows")
-            found = with_local(found, broad, recipe.aspects, rows.X, fit, rng)
-        fit.posterior.lighten()
-        return found, fit
-
-    if len(sample) == len(every):
-        terms, fit = with_fine_terms(fit, rows)
-        fits = _fit_members(fit, likelihoods, rows, span_local(terms, rows.X))
-        if len(rows) < len(every):
-            near = fits[0].posterior.near and span_local(terms, every.X)
-            fits = [_with_held_out(fit, design, train, every, near) for fit in fits]
-    else:
-        fit, *others = _fit_members(fit, likelihoods, rows, None)
-        report(f"fitting the weights on {len(every):,} rows")
-        features = _features(recipe, basis, products, len(fit.design.owners))
-        labels = [each for each in terms.additive if type(each) is Levels]
-        fit = on_every_row(fit, widened(fit.design, features, every), every, labels)
-        terms, fit = with_fine_terms(fit, every)
-        if near := span_local(terms, every.X):
-            report("fitting the local term")
-            fit = refined(fit, every, near)
-        fits = [fit]
-        for other in others:
-            report(f"fitting the member with the {other.likelihood.link.name} link")
-            design = replace(other.design, features=features, sparse=fit.design.sparse)
-            fits.append(on_every_row(other, design, every, labels, fit.posterior.near))
-    terms = terms if fits[0].posterior.near else replace(terms, local=None)
-    basis = replace(basis, terms=terms) if isinstance(basis, Basis) else basis
-    members, local = _members(fits, terms, every)
-    return Draw(terms, basis, landmarks, members, local, products, hidden)
-
-
-def _features(
-    recipe: Recipe, basis: Basis | KernelFeatures, products: Products | None, size: int
-) -> Any:
-    """Return a design's features on every row."""
-    X, hidden = recipe.rows.X, recipe.hidden.features
-
-    def extra(rows: Any) -> FloatArray:
-        return np.hstack([hidden[rows], *([products(recipe.X[rows])] if products else [])])
-
-    def compute(rows: Any) -> FloatArray:
-        shown = basis(X[rows], np.float32) if isinstance(basis, Basis) else basis(X[rows])
-        return (
-            np.hstack([shown, extra(rows)], dtype=np.float32)
-            if shown.shape[1] < size
-            else shown.astype(np.float32, copy=False)
-        )
-
-    def times(weights: FloatArray) -> FloatArray:
-        shaped = weights.reshape(size, -1)
-        count, values = (
-            size - extra(slice(1)).shape[1],
-            np.empty((len(X), shaped.shape[1]), np.float32),
-        )
-        functions = isinstance(basis, Basis) and basis.functions(shaped[:count], X[:0])
-        for rows in row_blocks(len(X), 32):
-            shown = functions(X[rows]) if functions else basis(X[rows]) @ shaped[:count]
-            values[rows] = shown + extra(rows) @ shaped[count:]
-        return values.reshape(len(X), *weights.shape[1:])
-
-    return features_on(len(X), size, compute, times)
-
-
-def _members(fits: list[Fit], terms: Terms, rows: Rows) -> tuple[list[Member], Local | None]:
-    """Return the members, and their local term as a prediction has it."""
-    posteriors, local = [fit.posterior for fit in fits], None
-    values = np.column_stack([each.values for each in posteriors])
-    if terms.local is not None:
-        scales = np.transpose([each.scales for each in posteriors])
-        parts = np.transpose([each.local for each in posteriors])
-        targets = np.transpose([each.residuals for each in posteriors]) + scales * parts
-        arrays = (each.astype(precision_for(len(rows))) for each in (scales, targets))
-        local = Local.of(terms.inputs, local_kernel(terms), rows.X, *arrays)
-        if len(rows) <= ALL_ROWS:  # on more, the neighbourhoods' values stand in for these
-            values += local(rows.X) - parts
-    left_out = (each.left_out(rows.shares, keeps_level=True) for each in posteriors)
-    return list(map(Member, fits, values.T, left_out)), local
-
-
-def _with_held_out(fit: Fit, whole: Design, train: Any, rows: Rows, near: Near | None) -> Fit:
-    """Condition on the fold that took no part in learning too, with the settings as they are."""
-    design = widened(fit.design, whole.features, rows)
-    values = design @ fit.posterior.weights
-    values[train] = fit.values
-    fit = Fit(fit.likelihood, design, fit.noise, values).improved(rows, near=near, n_updates=0)
-    fit = fit.measured(rows).improved(rows, _STEPS, near=near, n_updates=0)
-    return fit.with_foreseen(rows, near=near, n_updates=0)[0]
-
-
-def _as_learned(
-    wanted: tuple[Likelihood, ...], learned: tuple[Likelihood, ...]
-) -> tuple[Likelihood, ...]:
-    """Return the likelihoods in the order, and with the variance, that the terms learned."""
-    named = {each.link.name: each for each in wanted}
-    known = [named[e.link.name].like(e) for e in learned if e.link.name in named]
-    others = [each for each in wanted if each.link.name not in [e.link.name for e in known]]
-    return (*known, *others)
-
-
-def _fit_members(
-    fit: Fit, likelihoods: tuple[Likelihood, ...], rows: Rows, near: Near | None
-) -> list[Fit]:
-    """Go on from `fit` under the best likelihoods, with the local term if that predicts better."""
-    judge = fit.likelihood
-
-    def error(fit: Fit) -> float:
-        return judge.deviance(rows, fit.left_out_means(rows))
-
-    def refitted(fit: Fit, likelihood: Likelihood) -> Fit:
-        return fit.measured(rows).under(likelihood).improved(rows, near=near, n_updates=2)
-
-    if judge.grain and error(fit) < priors.FORESEEN * judge.deviance(rows, np.ones(len(rows))):
-        fit = fit.measured(rows).under(judge := replace(judge, grain=0.0)).improved(rows, _STEPS)
-    if near is not None:  # uneven noise can pass for a local term, but then it predicts no better
-        fit = min(fit, fit.measured(rows).improved(rows, near=near), key=error)
-    judge, near = judge.with_noise_of(rows, fit.left_out_means(rows)), fit.posterior.near
-    if near is not None or fit.likelihood.like(judge) != fit.likelihood:
-        fit = refitted(fit, fit.likelihood.like(judge))
-    fits = [fit]
-    for each in likelihoods[1:]:
-        if len(fits) > 1 and fits[0].likelihood.link.name != "sqrt":
-            break  # it lies between the other two links, so the last is further off
-        rival = refitted(fit, replace(each.like(judge), grain=judge.grain))
-        if error(rival) < error(fits[0]):
-            fits.insert(0, rival.measured(rows).improved(rows, _STEPS, near=near))
-        else:
-            fits.append(rival)
-    return sorted(fits, key=error)[:_MEMBERS]

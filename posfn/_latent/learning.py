@@ -1,42 +1,29 @@
 """Learn the terms: the columns' own, then the scale on which they add, then the joint ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from posfn._base.typing import FloatArray, IntArray
+from posfn._base.typing import FloatArray
 from posfn._columns.aspects import Aspect
-from posfn._columns.coordinates import Coordinate, Cycle, Levels, Line, Trend, evaluate
+from posfn._columns.coordinates import Coordinate, Line, Trend, evaluate
 from posfn._columns.trends import Path, Varying
 from posfn._latent import priors
 from posfn._latent.broad import Candidate, learn_joints
 from posfn._latent.design import Design, Indicators, level_design
-from posfn._latent.every_row import settled, widened
 from posfn._latent.evidence import Fit
+from posfn._latent.inputs import choose_inputs, relevance_of
 from posfn._latent.joint import Joint, landmark_count
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.rows import Rows
 from posfn._latent.sizes import ALL_ROWS, broad_rows
-from posfn._latent.terms import PLAIN, Terms, is_of, owners_of
+from posfn._latent.terms import PLAIN, Terms, by_block, is_of, owners_of
 
 STATIONARY_LANDMARKS = 200  # in the fit; so smooth a kernel needs few
 _TREND_UPDATES = 6
 _FAINT = 0.05  # a feature whose signal over noise is less, on all the rows, is dropped
 _REVIVED = 1e-4  # the variance from which a block that seemed idle gets a second hearing
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """What the broad and the local kernel see."""
-
-    coordinates: tuple[Coordinate, ...]
-    relevance: FloatArray  #: a first guess at each coordinate's scale
-
-    @property
-    def groups(self) -> IntArray:
-        widths = [coordinate.table.shape[1] for coordinate in self.coordinates]
-        return np.repeat(np.arange(len(widths)), widths)
 
 
 def learn_terms(
@@ -69,7 +56,8 @@ def learn_terms(
 
     variances = np.maximum(fit.design.variances, _REVIVED)
     is_kept = (
-        fit.posterior.strengths * variances / fit.design.variances > _FAINT * len(rows) / n_rows
+        fit.posterior.strengths * variances / fit.design.variances
+        > _FAINT * (len(rows) / n_rows) ** 0.5
     )
     is_kept |= np.ptp(design.features, axis=0) == 0  # such as a label of the held-out rows alone
     if not interactions:  # a table of effects lists their errors
@@ -97,9 +85,7 @@ def learn_terms(
         return terms(fit.design.variances, fit.noise), None
 
     some = rows.X[: broad_rows(n_rows)]
-    inputs, sizes = _choose_inputs(
-        aspects, blocks, fit, rows, every if n_rows > len(rows) else rows
-    )
+    inputs, sizes = choose_inputs(aspects, blocks, fit, rows, every if n_rows > len(rows) else rows)
     W = evaluate(inputs.coordinates, some)
     scales = priors.BROAD_SCALE * inputs.relevance
     candidates = [Candidate(W, inputs.groups, scales, priors.SOFTNESS, landmark_count(W.shape[1]))]
@@ -110,7 +96,7 @@ def learn_terms(
     lines = tuple(aspect.lines[0] for aspect in aspects if aspect.lines)
     softness, own = priors.STATIONARY_SOFTNESS, [bool(aspect.lines) for aspect in aspects]
     if lines and sizes[own].sum() >= priors.STATIONARY_SHARE * sizes.sum():
-        scales = priors.STATIONARY_SCALE * softness**0.5 * _relevance(sizes[own])
+        scales = priors.STATIONARY_SCALE * softness**0.5 * relevance_of(sizes[own])
         W, count = (
             evaluate(lines, some),
             min(landmark_count(len(lines)), STATIONARY_LANDMARKS // 2),
@@ -143,7 +129,7 @@ def _keeping(
     is_kept: Any, blocks: tuple[Coordinate, ...], fit: Fit
 ) -> tuple[tuple[Coordinate, ...], Fit]:
     """Drop some of the blocks' features, which come first in the design."""
-    parts = _by_block(blocks, is_kept)
+    parts = by_block(blocks, is_kept)
     is_kept = np.concatenate([*parts, np.ones(len(fit.design.owners) - sum(map(len, parts)), bool)])
     kept = tuple(replace(b, table=b.table[:, own]) for b, own in zip(blocks, parts, strict=True))
     return kept, replace(fit, design=fit.design.part(is_kept))
@@ -151,12 +137,8 @@ def _keeping(
 
 def _scaled(blocks: tuple[Coordinate, ...], variances: FloatArray) -> tuple[Coordinate, ...]:
     """Return the blocks that have features, each at its amplitude."""
-    pairs = zip(blocks, _by_block(blocks, variances), strict=True)
+    pairs = zip(blocks, by_block(blocks, variances), strict=True)
     return tuple(replace(b, table=b.table * np.sqrt(own)) for b, own in pairs if b.table.size)
-
-
-def _by_block(blocks: tuple[Coordinate, ...], values: Any) -> list[Any]:
-    return np.split(values, np.cumsum([block.table.shape[1] for block in blocks], dtype=int))[:-1]
 
 
 def is_trending(blocks: tuple[Coordinate, ...], fit: Fit) -> bool:
@@ -195,75 +177,3 @@ def _best_scale(
     else:
         fits.sort(key=cost)
     return fits[0].measured(rows), tuple(each.likelihood for each in fits)
-
-
-def _relevance(sizes: FloatArray) -> FloatArray:
-    return np.sqrt(sizes / sizes.sum() + 0.3 / len(sizes))
-
-
-def _choose_inputs(
-    aspects: list[Aspect], blocks: tuple[Coordinate, ...], fit: Fit, rows: Rows, every: Rows
-) -> tuple[Inputs, FloatArray]:
-    """Return each aspect's place, and for labels their main effect too: like ones then lie near.
-
-    Also return the size of each aspect's effect.
-    """
-    weights, features = fit.posterior.weights, fit.design.features[: broad_rows(len(every))]
-    parts = iter(zip(blocks, _by_block(blocks, np.arange(len(weights))), strict=True))
-    effects = [[next(parts) for _ in (*each.blocks, *each.lines)] for each in aspects]
-    lookups = _sparse_effects(blocks, fit, every)
-    sizes = 1e-9 + np.array(
-        [
-            np.std(lookups[aspect.sparse.column](every.X))
-            if aspect.sparse
-            else np.std(sum(features[:, own] @ weights[own] for _, own in each))
-            for aspect, each in zip(aspects, effects, strict=True)
-        ]
-    )
-    coordinates, relevance = [aspect.inputs for aspect in aspects], list(_relevance(sizes))
-    for index, (place, effect) in enumerate(zip(coordinates[:], effects, strict=True)):
-        is_wide = place.table.shape[1] > (2 if isinstance(place, Levels) else 1)
-        is_sparse = aspects[index].sparse is not None
-        if (
-            is_wide
-            and sizes[index] > 0.01
-            and _sources(place, every if is_sparse else rows) >= priors.LABEL_ROWS
-        ):
-            table = sum(block.table @ weights[own, None] for block, own in effect)
-            table = lookups[place.column].table if is_sparse else table
-            coordinates.append(replace(place, table=table / sizes[index]))
-            relevance[index] *= 0.7
-            relevance.append(relevance[index])
-    return Inputs(tuple(coordinates), np.array(relevance)), sizes
-
-
-def _sparse_effects(blocks: tuple[Coordinate, ...], fit: Fit, every: Rows) -> dict[int, Levels]:
-    """Return the effects of each wide column's labels, from all the rows that have them."""
-    if not any(each.source for each in fit.design.sparse):
-        return {}
-    if len(every) > len(fit.values):
-        weights = fit.posterior.weights
-        parts = zip(blocks, _by_block(blocks, weights), strict=True)
-        held = sum(
-            replace(block, table=block.table @ own[:, None])(every.X)[:, 0] for block, own in parts
-        )
-        held += np.mean(
-            fit.design @ weights - (held + np.zeros(len(every)))[: len(fit.values)]
-        ) + np.zeros(len(every))
-        fit = settled(
-            replace(fit, design=widened(fit.design, None, every), values=held), held, every
-        )
-    pairs = zip(fit.design.sparse, fit.posterior.effects, strict=True)
-    return {e.source.column: e.lookup(own[:, None]) for e, own in pairs if e.source}
-
-
-def _sources(place: Coordinate, rows: Rows) -> float:
-    """Return how many rows or groups a label has on average, or how many turns a cycle."""
-    x = rows.X[:, place.column]
-    if isinstance(place, Levels):
-        codes = place.positions(x)
-        count = len(x) if rows.groups is None else np.unique([codes, rows.groups], axis=1).shape[1]
-        return count / len(np.unique(codes))
-    assert isinstance(place, Cycle)
-    turns = float(np.nanmax(x) - np.nanmin(x)) / place.period
-    return turns if turns > 1 else len(x) / len(place.table)

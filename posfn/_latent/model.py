@@ -20,13 +20,14 @@ from posfn._columns.aspects import KNOTS, find_aspects, with_trends
 from posfn._columns.columns import Columns
 from posfn._columns.trends import Path
 from posfn._latent import priors
-from posfn._latent.draws import Draw, Recipe, fit_draw
+from posfn._latent.draws import Draw
 from posfn._latent.groups import group_design, is_constant_in_groups
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.members import Members
 from posfn._latent.monotone import Monotone
 from posfn._latent.rows import Rows
 from posfn._latent.sizes import ALL_ROWS, growth
+from posfn._latent.stages import Recipe, fit_draw
 from posfn._latent.terms import TableKernel
 
 FOLDS = 5
@@ -108,6 +109,7 @@ def fit_latent(
     monotone: Monotone | None = None,
     *,
     interactions: bool,
+    is_exact: bool,
     n_landmarks: int | str | None,
     seed: int,
 ) -> Latent:
@@ -115,12 +117,14 @@ def fit_latent(
 
     With `monotone`, the other terms read only the free columns.
     """
-    free, n_knots = monotone.free_rows if monotone else rows, int(KNOTS * growth(len(rows), 1 / 4))
+    free, n_knots = monotone.free_rows if monotone else rows, int(KNOTS * growth(len(rows), 1 / 6))
     aspects = [] if kernel else find_aspects(columns, free.X, rows.y, n_knots)
     aspects = with_trends(aspects, columns, free.X, interactions=interactions)
     hidden = group_design(columns, rows).beside(monotone.curved if monotone else None)
     steps = monotone.growth if monotone else None
-    recipe = Recipe(free, rows.X, aspects, likelihoods, hidden, steps, interactions, n_landmarks)
+    recipe = Recipe(
+        free, rows.X, aspects, likelihoods, hidden, steps, interactions, is_exact, n_landmarks
+    )
 
     is_few = len(rows) <= ALL_ROWS and _has_few_rows(rows)
     folds = _folds(rows) if is_few or rows.groups is not None else []

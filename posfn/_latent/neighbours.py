@@ -54,7 +54,9 @@ class Local(Part):
 
     inputs: tuple[Coordinate, ...]
     joint: Joint  #: its variance is over the noise
-    columns: tuple[NDArray[Any], ...]  #: of the encoded rows
+    columns: tuple[
+        tuple[FloatArray, Any], ...
+    ]  #: of the encoded rows: values, and an index of them
     scales: NDArray[Any]  #: each row's root precision
     targets: NDArray[Any]  #: times those
 
@@ -62,7 +64,7 @@ class Local(Part):
     def of(
         cls, inputs: tuple[Coordinate, ...], joint: Joint, X: FloatArray, *arrays: NDArray[Any]
     ) -> Self:
-        return cls(inputs, joint, tuple(map(_narrowest, X.T)), *arrays)
+        return cls(inputs, joint, tuple(map(_packed, X.T)), *arrays)
 
     @property
     def size(self) -> int:
@@ -71,7 +73,8 @@ class Local(Part):
     @cached_property
     def _index(self) -> tuple[KDTree, FloatArray, IntArray]:
         """A tree of the distinct points on their principal axes, those axes, and each row's."""
-        points = points_of(self.inputs, self.joint, np.column_stack(self.columns).astype(float))
+        X = np.column_stack([values[index] for values, index in self.columns])
+        points = points_of(self.inputs, self.joint, X)
         keys = np.einsum("ij,j->i", points, np.cos(np.arange(1, points.shape[1] + 1)))
         _, firsts, owners = np.unique(keys, return_index=True, return_inverse=True)
         axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1][:, ::-1]
@@ -177,8 +180,8 @@ def points_of(inputs: tuple[Coordinate, ...], joint: Joint, X: FloatArray) -> Fl
     return points
 
 
-def _narrowest(column: FloatArray) -> NDArray[Any]:
-    """Return the same numbers, in the fewest bytes that hold them."""
-    with np.errstate(over="ignore"):
-        options = (column.astype(dtype) for dtype in (np.float16, np.float32, np.float64))
-        return next(each for each in options if np.array_equal(each, column, equal_nan=True))
+def _packed(column: FloatArray) -> tuple[FloatArray, Any]:
+    distinct, codes = np.unique(column, return_inverse=True)
+    if len(distinct) > len(column) / 2:
+        return column.copy(), slice(None)
+    return distinct, codes.astype(np.min_scalar_type(len(distinct)))

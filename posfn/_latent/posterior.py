@@ -96,10 +96,8 @@ class Posterior:
         if self.is_whole:
             linear = self.design @ self.weights
         else:
-            signs = np.random.default_rng(0).choice([-1, 1], (len(self.factor), _PROBES))
-            images = self.design.features @ np.column_stack(
-                [self.weights, self.factor @ signs / _PROBES**0.5]
-            ).astype(np.float32)
+            directions = np.column_stack([self.weights, self.probed(_PROBES)])
+            images = self.design.features @ directions.astype(np.float32)
             linear, probes = images[:, 0].astype(float), images[:, 1:]
             probes *= self.scales[:, None]
             self._probed = squared_norms(self._whiten(self._whiten(probes), back=True))
@@ -114,6 +112,11 @@ class Posterior:
             variance = float(np.clip(effects @ effects / (freedom + 1e-300), 1e-7, 100.0))
             sparse.append(replace(each, variance=variance) if updates else each)
         self.sparse = tuple(sparse)
+
+    def probed(self, count: int) -> FloatArray:
+        """Return a narrow matrix whose square is `factor`'s on average."""
+        signs = np.random.default_rng(0).choice([-1, 1], (count, len(self.factor)))
+        return self.factor @ signs.T / count**0.5
 
     def _condition(self, gram: FloatArray) -> tuple[FloatArray, FloatArray]:
         root = cholesky(gram[:-1, :-1] + np.diag(1 / self.priors))

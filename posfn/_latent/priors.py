@@ -31,8 +31,9 @@ NOISY = 2.0
 GAIN, IDLE_GAIN = 4.0, 0.5
 # The same for the local term, and for each of its scales, which come from several starts.
 LOCAL_GAIN = (4.0, 1.5)
-# The z-score at which the rows of a day agree enough for days to have their own effects.
-DAY_SCORE = 5.0
+# The z-score at which the rows of a day clearly agree, or two columns clearly act together. Columns
+# have many pairs, so those need some more squared score too.
+CLEAR_SCORE, PRODUCT_GAIN = 5.0, 20.0
 
 # Events are as noisy as their size implies, unless the other rows foresee all but this share of
 # their deviance.

@@ -9,11 +9,13 @@ from sklearn.neighbors import NearestNeighbors
 
 from posfn._base import limits
 from posfn._base.typing import FloatArray, IntArray
-from posfn._columns.aspects import find_aspects, label_ranks
+from posfn._columns.aspects import DENSE_LABELS, find_aspects, label_ranks
 from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Levels, evaluate
+from posfn._latent.sizes import ALL_ROWS
 
 _LIGHTEST, _ONE_ROW, _HEAVIEST = 1e-2, 4.0, 1e2  # weights, beside a typical one
+_RUN = 8
 _NEIGHBOURS, _REFERENCE_ROWS = 5, 16_000
 
 
@@ -84,10 +86,26 @@ def ordered_rows(columns: Columns, given: Rows, seed: int) -> Rows:
         else:
             keys.append(x)
     keys += [] if given.is_censored is None else [given.is_censored[rows]]
-    rows = rows[np.lexsort(keys[::-1])][np.random.default_rng(seed).permutation(len(rows))]
+    rng = np.random.default_rng(seed)
+    rows = rows[np.lexsort(keys[::-1])][rng.permutation(len(rows))]
+    widest = int(np.argmax(counts := [len(column.labels) for column in columns.each]))
+    if len(rows) > ALL_ROWS and counts[widest] > DENSE_LABELS:
+        rows = rows[_in_runs(X[rows, widest], rng)]
     kept, weights = given[rows], capped(weights[rows])
     codes = None if kept.groups is None else group_codes(kept.groups)
     return replace(kept, weights=weights / weights.mean(), groups=codes)
+
+
+def _in_runs(labels: FloatArray, rng: np.random.Generator) -> IntArray:
+    """Return an order in which a few rows of a label come together.
+
+    In a plain sample of many labels each would occur once, and its effect would pass for noise.
+    """
+    _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+    order = np.argsort(keys := firsts[codes], kind="stable")
+    places = np.arange(len(order)) - np.searchsorted(keys[order], keys[order])
+    runs = np.cumsum(places % _RUN == 0) - 1
+    return order[np.argsort(rng.permutation(runs[-1] + 1)[runs], kind="stable")]
 
 
 def distinct_groups(groups: Any) -> tuple[IntArray, IntArray]:

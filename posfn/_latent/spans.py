@@ -16,7 +16,7 @@ from posfn._latent.joint import Joint, fitting_count
 from posfn._latent.learning import STATIONARY_LANDMARKS
 from posfn._latent.neighbours import points_of
 from posfn._latent.sizes import most_landmarks
-from posfn._latent.terms import Basis, Expansion, Terms
+from posfn._latent.terms import Basis, Orthonormal, Terms
 
 
 def span_terms(
@@ -28,7 +28,7 @@ def span_terms(
         count = max(fitting_count(len(joint.scales)), most_landmarks(n_rows))
         count = STATIONARY_LANDMARKS if joint.softness > priors.SOFTNESS[1] else count
         chosen.append(rows := joint.landmarks(U := joint.scaled(inputs), count, rng))
-        parts.append(Expansion(joint, U[rows], joint.whitening(U[rows])))
+        parts.append(Orthonormal(joint, U[rows]))
     basis = Basis(terms, tuple(parts), priors.LEVEL)
     design = Design.of(basis(X, precision_for(len(X))), basis.owners, 1.0)
     design = replace(

@@ -1,6 +1,7 @@
 """The terms that `kernel="auto"` learns for a table, and the functions that they span."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,17 @@ def is_of(blocks: tuple[Coordinate, ...], *classes: type) -> Any:
     """Tell for each feature whether its block is of exactly one of these classes."""
     kinds = np.array([type(block) in classes for block in blocks], bool)
     return np.repeat(kinds, [block.table.shape[1] for block in blocks])
+
+
+def by_block(blocks: tuple[Coordinate, ...], values: Any) -> list[Any]:
+    """Split values, which begin with one for each of the blocks' features."""
+    return np.split(values, np.cumsum([block.table.shape[1] for block in blocks], dtype=int))[:-1]
+
+
+def combined(blocks: tuple[Coordinate, ...], weights: FloatArray) -> tuple[Coordinate, ...]:
+    """Return each block's share of the functions that have these weights, one column each."""
+    pairs = zip(blocks, by_block(blocks, weights), strict=True)
+    return tuple(replace(block, table=block.table @ own) for block, own in pairs)
 
 
 class TableKernel(Part, Kernel):
@@ -149,6 +161,18 @@ class Expansion(Part):
 
 
 @dataclass(frozen=True, eq=False)
+class Orthonormal(Part):
+    """The expansion of a joint kernel's orthonormal functions, which need not be stored."""
+
+    joint: Joint
+    centres: FloatArray
+
+    @cached_property
+    def coefficients(self) -> FloatArray:
+        return self.joint.whitening(self.centres)
+
+
+@dataclass(frozen=True, eq=False)
 class Functions(Part):
     """Functions that the terms span."""
 
@@ -160,10 +184,15 @@ class Functions(Part):
     lookups: tuple[Levels, ...] = ()  #: these and the next add to the first few functions
     local: Local | None = None
 
+    @cached_property
+    def _blocks(self) -> tuple[Coordinate, ...]:
+        """Each additive block, with an output for each function."""
+        return combined(self.terms.additive, self.additive)
+
     def __call__(self, X: FloatArray) -> FloatArray:
         terms, values = self.terms, np.empty((len(X), len(self.offsets)))
-        for rows in row_blocks(len(X), max(len(self.offsets), len(self.additive) // 8)):
-            values[rows] = evaluate(terms.additive, X[rows]) @ self.additive + self.offsets
+        for rows in row_blocks(len(X), max(len(self.offsets), 32)):
+            values[rows] = sum((block(X[rows]) for block in self._blocks), self.offsets)
             inputs = evaluate(terms.inputs, X[rows])
             for part in self.expansions:
                 joint, count = part.joint, part.coefficients.shape[1]
@@ -177,10 +206,8 @@ class Functions(Part):
     def derivatives(self, X: FloatArray) -> FloatArray:
         """Return the derivatives, of shape (rows, columns, functions)."""
         terms, derivatives = self.terms, np.zeros((*X.shape, len(self.offsets)))
-        additive, owners = slopes(terms.additive, X)
-        for column in np.unique(owners):
-            own = owners == column
-            derivatives[:, column] = additive[:, own] @ self.additive[own]
+        for block in self._blocks:
+            derivatives[:, block.column] += block(X, derivative=True)
         inputs, (rates, readers) = evaluate(terms.inputs, X), slopes(terms.inputs, X)
         for part in self.expansions:
             joint, count = part.joint, part.coefficients.shape[1]
@@ -206,17 +233,22 @@ class Basis(Part):
     """Features for every term but the local one: the additive ones, the joint ones and a level."""
 
     terms: Terms
-    whitened: tuple[Expansion, ...]  #: each joint kernel's orthonormal functions
+    whitened: tuple[Orthonormal, ...]
     level: float
 
     def __call__(self, X: FloatArray, dtype: type = float) -> FloatArray:
-        inputs, parts = evaluate(self.terms.inputs, X), [evaluate(self.terms.additive, X)]
+        features = np.full((len(X), len(self.owners)), self.level, dtype)
+        blocks, inputs = self.terms.additive, evaluate(self.terms.inputs, X)
+        for block, own in zip(blocks, by_block(blocks, features.T), strict=True):
+            own.T[:] = block(X)
+        start = sum(block.table.shape[1] for block in blocks)
         for part in self.whitened:
             similarities = part.joint(part.joint.scaled(inputs), part.centres, dtype)
-            parts.append(times_upper(similarities, part.coefficients))
-        return np.hstack([*parts, np.full((len(X), 1), self.level)], dtype=dtype)
+            own = features[:, start : (start := start + len(part.centres))]
+            times_upper(similarities, part.coefficients, out=own)
+        return features
 
-    @property
+    @cached_property
     def owners(self) -> IntArray:
         additive, counts = owners_of(self.terms.additive), [len(e.centres) for e in self.whitened]
         joint = np.repeat(additive.max(initial=0) + 1 + np.arange(len(counts)), counts)
