@@ -14,8 +14,8 @@ INTERIOR_POINT_ORDER = 130  # their Hessian has order**4 / 4 entries
 INTERIOR_ORDER = 8_000  # of the dense system in our own method, which peaks at five such matrices
 INTERIOR_ENTRIES = 100_000_000
 TABLE_COLUMNS = 2_000
-TABLE_ENTRIES = 400_000_000  # rows times (columns + ROW_ENTRIES); a fit peaks at 40 bytes for each
-ROW_ENTRIES = 60
+TABLE_ENTRIES = 500_000_000  # a fit peaks at 30 to 50 bytes for each
+ROW_ENTRIES = 60  # that a row counts for beside its columns
 TABLE_LABELS = 100_000
 SIMULATED_EVENTS = 50_000_000
 

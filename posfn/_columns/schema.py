@@ -115,6 +115,14 @@ def _check_periodic(column: RawColumn, *, is_named: bool) -> None:
         )
 
 
+def check_table_entries(n_rows: int, n_columns: int) -> None:
+    if n_rows > (most := limits.TABLE_ENTRIES // (n_columns + limits.ROW_ENTRIES)):
+        raise ValueError(
+            f"X has {n_rows:,} rows, too many for memory (limit {most:,} with {n_columns:,} "
+            "columns). Fit a sample, or merge equal rows and pass their counts as sample_weight."
+        )
+
+
 def check_table_size(columns: Columns) -> None:
     if len(columns.each) > limits.TABLE_COLUMNS:
         raise ValueError(

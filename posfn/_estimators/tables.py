@@ -18,7 +18,7 @@ from posfn._base.validation import (
 )
 from posfn._columns.columns import Columns
 from posfn._columns.frames import RawColumn, raw_columns
-from posfn._columns.schema import is_from_dtype, numeric_schema, table_schema
+from posfn._columns.schema import check_table_entries, is_from_dtype, numeric_schema, table_schema
 from posfn._columns.trends import warn_of_stray_dates
 from posfn._estimators.base import KernelEstimator, check_groups
 from posfn._estimators.summary import Outline, Summary, summarise
@@ -54,6 +54,8 @@ class TableEstimator(KernelEstimator):
         settings: Settings,
         censored: Any = None,
     ) -> Sample:
+        if settings.is_latent and len(shape := getattr(X, "shape", ())) == 2:
+            check_table_entries(*shape)
         raw = raw_columns(X)
         validate_data(self, X, y, skip_check_array=True)
         self._target_name = _name_of_target(y)

@@ -3,7 +3,7 @@
 Each is a part of t = s (the other terms + this one) + noise, and has its variance over the noise.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -101,33 +101,31 @@ class LabelBlocks:
 
     codes: IntArray
     scales: FloatArray
-    prior: float
+    priors: FloatArray  #: one a label
 
     @cached_property
     def strengths(self) -> FloatArray:
         """Each label's signal over noise."""
-        return self.prior * np.bincount(self.codes, self.scales**2)
+        return self.priors * np.bincount(self.codes, self.scales**2, len(self.priors))
 
     @cached_property
     def _matrix(self) -> Any:
         count, roots = len(self.codes), np.sqrt(1 + self.strengths)
-        entries = self.scales * np.sqrt(self.prior / roots / (1 + roots))[self.codes]
+        entries = self.scales * np.sqrt(self.priors / roots / (1 + roots))[self.codes]
         return csr_array((entries, self.codes, np.arange(count + 1)), (count, len(roots)))
 
     def whiten(self, x: NDArray[Any], back: bool) -> NDArray[Any]:
         matrix = self._matrix.astype(x.dtype)
         return x - matrix @ (matrix.T @ x)
 
-    def effects(self, target: FloatArray) -> FloatArray:
-        return self.prior * np.bincount(self.codes, self.scales * target) / (1 + self.strengths)
-
     def fitted(self, target: FloatArray) -> FloatArray:
-        return self.effects(target)[self.codes]
+        pulls = np.bincount(self.codes, self.scales * target, len(self.priors))
+        return (self.priors * pulls / (1 + self.strengths))[self.codes]
 
     @cached_property
     def influence(self) -> FloatArray:
         """The hat matrix has the product of these, for each pair of rows that share a label."""
-        return self.scales * np.sqrt(self.prior / (1 + self.strengths))[self.codes]
+        return self.scales * np.sqrt(self.priors / (1 + self.strengths))[self.codes]
 
     @property
     def kept(self) -> FloatArray:
@@ -140,8 +138,8 @@ class LabelBlocks:
         return np.argsort(firsts[codes], kind="stable")
 
     def on(self, rows: IntArray) -> Self:
-        codes = np.unique(self.codes[rows], return_inverse=True)[1]
-        return replace(self, codes=codes, scales=self.scales[rows])
+        kept, codes = np.unique(self.codes[rows], return_inverse=True)
+        return type(self)(codes, self.scales[rows], self.priors[kept])
 
 
 Blocks = NearBlocks | LabelBlocks

@@ -21,9 +21,15 @@ def with_days(fit: Fit, blocks: tuple[Coordinate, ...], rows: Rows, every: Rows)
             continue  # the trend tells them apart, or each is one row's noise
         codes, pulls = days.positions(rows.X[:, column]), posterior.scales * posterior.residuals
         # Products of two rows of one day, whose mean is the days' variance.
-        sums, squares, fourths = (np.bincount(codes, pulls**power) for power in (1, 2, 4))
-        agreement = np.sum(sums**2 - squares)
-        if agreement > priors.CLEAR_SCORE * np.sqrt(2 * np.sum(squares**2 - fourths)):
-            variance = agreement / np.sum(np.bincount(codes, posterior.scales**2) ** 2)
-            found.append(Indicators(codes, float(variance), days))
+        sums, squares, fourths, sizes = (
+            np.bincount(codes, each, len(days.table))
+            for each in (pulls, pulls**2, pulls**4, posterior.scales**2)
+        )
+        products, sizes = sums**2 - squares, sizes + 1e-100
+        score = products.sum() / np.sqrt(2 * np.sum(squares**2 - fourths) + 1e-300)
+        is_lone = products / sizes > fit.noise * (priors.CLEAR_SCORE**2 + 2 * np.log(len(sizes)))
+        if score > priors.CLEAR_SCORE or is_lone.any():
+            variance = max(products.sum() / (sizes @ sizes), fit.noise / sizes.sum())
+            spreads = np.maximum(is_lone * products / sizes / sizes / variance, 1)
+            found.append(Indicators(codes, float(variance), spreads, days))
     return replace(fit, design=fit.design.with_sparse(*found)) if found else fit

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.coordinates import Levels
+from posfn._columns.trends import Days
 from posfn._latent import priors
 
 
@@ -22,23 +23,37 @@ class Indicators:
 
     codes: IntArray  #: each row's
     variance: float
+    spreads: FloatArray  #: each label's own multiple of that
     source: Levels | None = None  #: groups have none, and no prediction reads their effects
 
     @classmethod
     def of(cls, source: Levels, X: FloatArray) -> Self:
         """Read the rows. The table of `source` holds the prior's deviation."""
-        return cls(source.positions(X[:, source.column]), float(source.table.max()) ** 2, source)
+        return cls(
+            source.positions(X[:, source.column]),
+            float(source.table.max()) ** 2,
+            np.ones(len(source.table)),
+            source,
+        )
 
-    def lookup(self, values: FloatArray, otherwise: float = 0.0) -> Levels:
+    def lookup(self, values: FloatArray) -> Levels:
         """Return a function of the column, from a row of values for each code."""
         assert self.source is not None
-        table = np.full((len(self.source.table), values.shape[1]), otherwise)
-        table[: len(values)] = values
-        return replace(self.source, table=table)
+        return replace(self.source, table=values)
 
     @property
     def prior(self) -> Levels:
-        return self.lookup(np.empty((0, 1)), self.variance**0.5)
+        return self.lookup(np.full((len(self.spreads), 1), self.variance**0.5))
+
+    def updated(self, effects: FloatArray, strengths: FloatArray) -> Self:
+        """Take MacKay's step. A few days are far from the rest, so theirs is Student's prior."""
+        freedom = np.sum(strengths / (1 + strengths)) + 1e-300
+        variance = float(np.clip(effects**2 @ (1 / self.spreads) / freedom, 1e-7, 100.0))
+        if not isinstance(self.source, Days):
+            return replace(self, variance=variance)
+        moments = effects**2 / variance + self.spreads / (1 + strengths)
+        spreads = (priors.DAY_FREEDOM + moments) / (priors.DAY_FREEDOM + 1)
+        return replace(self, variance=variance, spreads=spreads)
 
 
 @dataclass(frozen=True)

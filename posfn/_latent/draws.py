@@ -97,9 +97,7 @@ class Draw:
         if self.local is not None:
             neighbours = LocalVariance(self.local, noise.astype(self.local.scales.dtype))
         lookups = tuple(
-            each.lookup(
-                np.sqrt(each.variance / (1 + blocks.strengths))[:, None], each.variance**0.5
-            )
+            each.lookup(np.sqrt(each.variance * each.spreads / (1 + blocks.strengths))[:, None])
             for each, blocks in zip(posterior.design.sparse, posterior.labels, strict=True)
             if each.source
         )

@@ -81,7 +81,7 @@ class Fit:
         squares = last.residuals @ last.residuals + last.weights**2 @ (1 / last.priors)
         volume = np.log(np.diag(last.factor) ** 2 / last.priors).sum()
         for blocks, effects in zip(last.labels, last.effects, strict=True):
-            squares += effects @ effects / blocks.prior
+            squares += effects**2 @ (1 / blocks.priors)
             volume -= np.log1p(blocks.strengths).sum()
         return float(volume - squares / noise - np.log(noise * variances).sum()) / 2
 

@@ -43,5 +43,5 @@ def group_design(columns: Columns, rows: Rows) -> Design:
     sizes = np.bincount(rows.groups)
     chosen = np.argsort(-sizes, kind="stable")[: np.sum(sizes > 1)]
     if len(chosen) > DENSE_LABELS or len(rows) > ALL_ROWS:
-        return none.with_sparse(Indicators(rows.groups, 0.1))
+        return none.with_sparse(Indicators(rows.groups, 0.1, np.ones(len(sizes))))
     return Design.of(rows.groups[:, None] == chosen, 1, 0.1)

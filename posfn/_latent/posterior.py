@@ -5,7 +5,6 @@ the local term are integrated out by whitening. A row whose scale s is zero is h
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +50,9 @@ class Posterior:
     ) -> None:
         self.design, self.scales, self.target, self.near = design, scales, target, near
         self.variances, self.noise = design.variances, max(noise, least_noise)
-        self.labels = [LabelBlocks(e.codes, scales, e.variance / self.noise) for e in design.sparse]
+        self.labels = [
+            LabelBlocks(e.codes, scales, e.variance / self.noise * e.spreads) for e in design.sparse
+        ]
         self._blocks: list[Blocks] = [
             *self.labels,
             *([NearBlocks.of(near, scales)] if near else []),
@@ -108,9 +109,7 @@ class Posterior:
         for each, blocks, values in zip(self.design.sparse, self.labels, parts, strict=False):
             self.effects.append(effects := np.zeros(len(blocks.strengths)))
             effects[each.codes] = values
-            freedom = np.sum(blocks.strengths / (1 + blocks.strengths))
-            variance = float(np.clip(effects @ effects / (freedom + 1e-300), 1e-7, 100.0))
-            sparse.append(replace(each, variance=variance) if updates else each)
+            sparse.append(each.updated(effects, blocks.strengths) if updates else each)
         self.sparse = tuple(sparse)
 
     def probed(self, count: int) -> FloatArray:

@@ -35,6 +35,9 @@ LOCAL_GAIN = (4.0, 1.5)
 # have many pairs, so those need some more squared score too.
 CLEAR_SCORE, PRODUCT_GAIN = 5.0, 20.0
 
+# The degrees of freedom of the days' effects.
+DAY_FREEDOM = 3.0
+
 # Events are as noisy as their size implies, unless the other rows foresee all but this share of
 # their deviance.
 FORESEEN = 0.2
