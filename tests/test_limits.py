@@ -106,7 +106,11 @@ REFUSED = {
     "landmarks": (lambda: fit(2_002, kernel=ROUGH, n_components=2_001), "smaller n_components"),
     "features": (lambda: fit(10**6, kernel=ROUGH, n_components=2_000), "smaller n_components"),
     "table columns": (lambda: table(100, 2_001, 3), "Drop some"),
-    "table labels": (lambda: table(5_000, 2, 2_001), "merge its rare ones"),
+    "table labels": (lambda: table(100_001, 2, 100_001), "merge its rare ones"),
+    "table rows": (
+        lambda: SoSRegressor().fit(np.broadcast_to(1.0, (10**8, 5)), np.broadcast_to(1.0, 10**8)),
+        "Fit a sample",
+    ),
     "density features": (
         lambda: fit(10**6, SoSDensity, kernel=ROUGH, n_components=2_000),
         "smaller n_components",

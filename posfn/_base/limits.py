@@ -15,7 +15,6 @@ INTERIOR_ORDER = 8_000  # of the dense system in our own method, which peaks at 
 INTERIOR_ENTRIES = 100_000_000
 TABLE_COLUMNS = 2_000
 TABLE_ENTRIES = 500_000_000  # a fit peaks at 30 to 50 bytes for each
-ROW_ENTRIES = 60  # that a row counts for beside its columns
 TABLE_LABELS = 100_000
 SIMULATED_EVENTS = 50_000_000
 

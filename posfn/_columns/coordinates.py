@@ -4,12 +4,12 @@ Each is linear in its `table`, so a linear map of its output is another of its k
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, PPoly
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.warp import Warp
@@ -24,6 +24,13 @@ class Coordinate(Part, ABC):
     @abstractmethod
     def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
         """Return a row for each row of X, or its derivative in this column."""
+
+    def times(self, weights: FloatArray) -> Self:
+        """Return the outputs times a matrix."""
+        product = replace(self, table=self.table @ weights)
+        if (spline := getattr(self, "_spline", None)) is not None:  # which is slow to fit again
+            vars(product)["_spline"] = PPoly.construct_fast(spline.c @ weights, spline.x)
+        return product
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,8 @@ from posfn._solvers.certificate import warn_caller
 
 _IF_LABELS = "If it does hold labels, name it in categorical_features."
 
+_ROW_ENTRIES = 60  # that a row counts for in a fit's memory, beside its columns
+
 
 def numeric_schema(raw: list[RawColumn], categorical: Any) -> Columns:
     """Read every column as numbers, as a kernel object needs. Times keep their own unit."""
@@ -116,7 +118,7 @@ def _check_periodic(column: RawColumn, *, is_named: bool) -> None:
 
 
 def check_table_entries(n_rows: int, n_columns: int) -> None:
-    if n_rows > (most := limits.TABLE_ENTRIES // (n_columns + limits.ROW_ENTRIES)):
+    if n_rows > (most := limits.TABLE_ENTRIES // (n_columns + _ROW_ENTRIES)):
         raise ValueError(
             f"X has {n_rows:,} rows, too many for memory (limit {most:,} with {n_columns:,} "
             "columns). Fit a sample, or merge equal rows and pass their counts as sample_weight."

@@ -33,7 +33,7 @@ class Near:
         size, dtype = min(_NEIGHBOURHOOD, len(points)), precision_for(len(points))
         parts = neighbourhoods(points, size)
         groups = np.array([np.pad(g, (0, size - len(g)), constant_values=-1) for g in parts])
-        kernels = np.empty((*groups.shape, size), dtype)
+        kernels: NDArray[Any] = np.empty((*groups.shape, size), dtype)
         for some in row_blocks(len(groups), size**2):
             own = points[groups[some]]
             joint.profile(joint.radii(own, own, dtype), out=kernels[some])
@@ -87,8 +87,8 @@ class NearBlocks:
 
     def on(self, rows: IntArray) -> Self:
         """Return the term on a run of whole neighbourhoods, in their order."""
-        own = np.flatnonzero(np.isin(self.near.groups[:, 0], rows))
-        own = slice(own[0], own[-1] + 1)
+        found = np.flatnonzero(np.isin(self.near.groups[:, 0], rows))
+        own = slice(found[0], found[-1] + 1)
         is_row = self.near.groups[own] >= 0
         groups = np.where(is_row, np.cumsum(is_row).reshape(is_row.shape) - 1, -1)
         near = Near(groups, self.near.kernels[own])

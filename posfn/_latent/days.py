@@ -22,10 +22,10 @@ def with_days(fit: Fit, blocks: tuple[Coordinate, ...], rows: Rows, every: Rows)
         codes, pulls = days.positions(rows.X[:, column]), posterior.scales * posterior.residuals
         # Products of two rows of one day, whose mean is the days' variance.
         sums, squares, fourths, sizes = (
-            np.bincount(codes, each, len(days.table))
+            np.bincount(codes, each, len(days.table)) + 1e-100
             for each in (pulls, pulls**2, pulls**4, posterior.scales**2)
         )
-        products, sizes = sums**2 - squares, sizes + 1e-100
+        products = sums**2 - squares
         score = products.sum() / np.sqrt(2 * np.sum(squares**2 - fourths) + 1e-300)
         is_lone = products / sizes > fit.noise * (priors.CLEAR_SCORE**2 + 2 * np.log(len(sizes)))
         if score > priors.CLEAR_SCORE or is_lone.any():

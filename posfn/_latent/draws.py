@@ -4,6 +4,7 @@ A member is the posterior under one likelihood. The members share the terms' fea
 and each has amplitudes of its own.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,11 +42,12 @@ class Member:
     def weights(self) -> FloatArray:
         return self.fit.posterior.weights
 
-    def given(self, train: IntArray) -> Posterior:
-        """Return the posterior from the rows `train` alone."""
+    def given(self, train: IntArray) -> tuple[Posterior, FloatArray]:
+        """Return the posterior from the rows `train` alone, and its values on every row."""
         whole, is_kept = self.fit.posterior, np.isin(np.arange(len(self.values)), train)
         scales, target = is_kept * whole.scales, is_kept * whole.target
-        return Posterior(self.fit.design, scales, target, self.fit.noise, near=whole.near)
+        posterior = Posterior(self.fit.design, scales, target, self.fit.noise, near=whole.near)
+        return posterior, posterior.values
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,11 @@ class Draw:
     products: Products | None
     hidden: slice  #: the features of groups and of a curved column, which no prediction reads
 
-    def roots(self, answers: list[FloatArray] | list[Posterior]) -> FloatArray:
-        """Return the root of each member's mean, from its values or from another posterior."""
+    def roots(self, answer: Callable[[Member], tuple[Posterior, FloatArray]]) -> FloatArray:
+        """Return the root of each member's mean, given a posterior of it and values on the rows."""
         columns = []
-        for member, answer in zip(self.members, answers, strict=True):
-            is_other = isinstance(answer, Posterior)
-            posterior, values = (
-                (answer, answer.values) if is_other else (member.fit.posterior, answer)
-            )
+        for member in self.members:
+            posterior, values = answer(member)
             if len(weights := posterior.weights[self.hidden]):
                 values = values - posterior.design.part(self.hidden) @ weights
             for each, effects in zip(posterior.design.sparse, posterior.effects, strict=True):

@@ -4,38 +4,20 @@ A pass over the dense features is what costs. So the terms that are in blocks se
 dense ones held, and then one step of scoring is enough.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray
 from posfn._columns.coordinates import Levels
 from posfn._latent.blocks import Near
-from posfn._latent.design import Design, Indicators, Streamed
+from posfn._latent.design import Design, Indicators
 from posfn._latent.evidence import Fit
 from posfn._latent.rows import Rows
 
-_KEPT_ENTRIES = 200_000_000  # in single precision; more features are computed anew for each pass
 _STEPS, _UPDATES = 4, 5
 _LEAST_GAIN = 0.002  # of the deviance, for which a local term is worth storing every row
-
-
-def features_on(
-    n_rows: int,
-    size: int,
-    compute: Callable[[Any], FloatArray],
-    times: Callable[[FloatArray], FloatArray],
-) -> Any:
-    """Return the features on every row, or a stream of them."""
-    if n_rows * size > _KEPT_ENTRIES:
-        return Streamed(compute, times, np.ones(size, bool))
-    features = np.empty((n_rows, size), np.float32)
-    for some in row_blocks(n_rows, size // 16):
-        features[some] = compute(some)
-    return features
 
 
 def widened(design: Design, features: Any, rows: Rows) -> Design:

@@ -59,13 +59,13 @@ class Latent:
     @cached_property
     def own(self) -> FloatArray:
         """The values that a prediction has on the rows."""
-        return np.mean([d.roots([m.values for m in d.members]) for d in self.draws], axis=0)
+        return np.mean([d.roots(lambda m: (m.fit.posterior, m.values)) for d in self.draws], axis=0)
 
     @cached_property
     def held_out(self) -> FloatArray:
         """Each row's values without that row, or without its group."""
         if self.rows.groups is None:
-            return self.unseen(lambda draw: draw.roots([m.left_out for m in draw.members]))
+            return self.unseen(lambda draw: draw.roots(lambda m: (m.fit.posterior, m.left_out)))
         values = np.empty_like(self.own)
         for index, (train, test) in enumerate(self.folds):
             values[test] = self._given(self.draws[index % len(self.draws)], train)[test]
@@ -76,7 +76,7 @@ class Latent:
         return self.unseen(lambda draw: self._given(draw, train))
 
     def _given(self, draw: Draw, train: IntArray) -> FloatArray:
-        return draw.roots([member.given(train) for member in draw.members])
+        return draw.roots(lambda member: member.given(train))
 
     def unseen(self, answer: Callable[[Draw], FloatArray]) -> FloatArray:
         """Return each row's answer from the draw whose settings did not see it."""

@@ -17,6 +17,7 @@ from posfn._base.linalg import row_blocks
 from posfn._base.threads import in_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.coordinates import Coordinate, evaluate, slopes
+from posfn._latent.design import precision_for
 from posfn._latent.joint import Joint
 from posfn._stored import Part
 
@@ -40,7 +41,7 @@ class _Neighbourhoods:
     def fades(self) -> FloatArray:
         return self.places**2 * (3 - 2 * self.places)
 
-    def solved(self, roots: FloatArray, vectors: FloatArray) -> FloatArray:
+    def solved(self, roots: FloatArray, vectors: FloatArray) -> NDArray[Any]:
         """Return (I + r K r)⁻¹ vectors, for the neighbours' root precisions r."""
         matrices = self.gram * roots[:, :, None]
         matrices *= roots[:, None, :]
@@ -62,9 +63,15 @@ class Local(Part):
 
     @classmethod
     def of(
-        cls, inputs: tuple[Coordinate, ...], joint: Joint, X: FloatArray, *arrays: NDArray[Any]
+        cls,
+        inputs: tuple[Coordinate, ...],
+        joint: Joint,
+        X: FloatArray,
+        scales: FloatArray,
+        targets: FloatArray,
     ) -> Self:
-        return cls(inputs, joint, tuple(map(_packed, X.T)), *arrays)
+        dtype, columns = precision_for(len(X)), tuple(map(_packed, X.T))
+        return cls(inputs, joint, columns, scales.astype(dtype), targets.astype(dtype))
 
     @property
     def size(self) -> int:
@@ -80,7 +87,7 @@ class Local(Part):
         axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1][:, ::-1]
         return KDTree(points[firsts] @ axes, leafsize=32, balanced_tree=False), axes, owners
 
-    def summed(self, values: NDArray[Any]) -> FloatArray:
+    def summed(self, values: NDArray[Any]) -> NDArray[Any]:
         """Return the sum over each point's rows."""
         return np.bincount(self._index[2], values)
 
@@ -133,12 +140,12 @@ class Local(Part):
         """Return the derivatives, of shape (rows, columns, members)."""
         merged, (rates, readers) = list(zip(*self._merged, strict=True)), slopes(self.inputs, X)
         joint, axes = self.joint, self._index[1]
-        readers = np.eye(X.shape[1])[readers[joint.first :][: len(joint.scales)]]
+        columns = np.eye(X.shape[1])[readers[joint.first :][: len(joint.scales)]]
 
         def of(around: _Neighbourhoods, rows: slice) -> FloatArray:
             by_squares = np.stack([self._by_squares(around, *each) for each in merged], axis=1)
             by_inputs = -2 * by_squares @ around.offsets @ axes.T
-            return ((by_inputs * joint.scaled(rates[rows])[:, None]) @ readers).swapaxes(1, 2)
+            return ((by_inputs * joint.scaled(rates[rows])[:, None]) @ columns).swapaxes(1, 2)
 
         return self._each(X, of, X.shape[1], self.size)
 
@@ -150,7 +157,7 @@ class Local(Part):
         roots, seen = fades * scales[around.near], fades * targets[around.near]
         solved = around.solved(roots, np.stack([seen, roots * links], axis=2))
         radii = np.sqrt(np.sum(around.offsets**2, axis=2) + self.joint.softness**2)
-        result = -links / (2 * radii) * roots * solved[..., 0]
+        result: FloatArray = -links / (2 * radii) * roots * solved[..., 0]
         rates = 6 * places * (1 - places) / np.maximum(fades, 1e-100)
         by_places = 2 * solved.prod(axis=2) * rates / around.widths
         by_width = -np.sum(by_places * places, axis=1)

@@ -5,7 +5,7 @@ the local term are integrated out by whitening. A row whose scale s is zero is h
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -61,10 +61,10 @@ class Posterior:
         #: Whether the whitened features are kept, which `influence` and `shared` need.
         self.is_whole = n_rows <= ALL_ROWS or n_rows * len(design.owners) <= _WHOLE_ENTRIES
         if self.is_whole:
-            self._white = self._whiten(design.features * scales[:, None].astype(dtype))
+            self._white = self._whiten(design.features[:] * scales[:, None].astype(dtype))
             gram = _gram_with(self._white, self._whiten(target))
         else:
-            gram = sum(self._grams())
+            gram = reduce(np.add, self._grams())
         gram[-1, -1] += misfit
         count = int(np.count_nonzero(scales))
         if is_known:

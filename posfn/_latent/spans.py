@@ -1,22 +1,27 @@
 """From terms to their features on some rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
+from posfn._base.linalg import row_blocks
+from posfn._base.progress import counted
 from posfn._base.typing import FloatArray
 from posfn._columns.coordinates import evaluate
-from posfn._kernels.landmarks import fit_features
+from posfn._kernels.landmarks import KernelFeatures, fit_features
 from posfn._latent import priors
 from posfn._latent.blocks import Near
-from posfn._latent.design import Design, Indicators, precision_for
+from posfn._latent.design import Design, Indicators, Streamed, precision_for
 from posfn._latent.joint import Joint, fitting_count
 from posfn._latent.learning import STATIONARY_LANDMARKS
 from posfn._latent.neighbours import points_of
 from posfn._latent.sizes import most_landmarks
 from posfn._latent.terms import Basis, Orthonormal, Terms
+
+_KEPT_ENTRIES = 200_000_000  # in single precision; more features are computed anew for each pass
 
 
 def span_terms(
@@ -46,6 +51,35 @@ def span_kernel(
     size = float(np.sum(features[:, :-1] ** 2)) / len(X) or 1.0
     variances = np.where(is_level, priors.LEVEL**2, 1 / size)
     return basis, basis.landmarks, Design.of(features, ~is_level, variances)
+
+
+def span_every_row(
+    basis: Basis | KernelFeatures, X: FloatArray, extra: Callable[[Any], FloatArray]
+) -> Any:
+    """Return the features of `basis` and then the `extra` ones, or a stream of them."""
+
+    def compute(rows: Any) -> Any:
+        own = basis(X[rows], np.float32) if isinstance(basis, Basis) else basis(X[rows])
+        more = extra(rows)
+        return (
+            np.hstack([own, more], dtype=np.float32) if more.size else np.asarray(own, np.float32)
+        )
+
+    def times(weights: FloatArray) -> Any:
+        own, more = np.split(weights.reshape(size, -1), [size - extra(slice(1)).shape[1]])
+        values = np.empty((len(X), own.shape[1]), np.float32)
+        functions = basis.functions(own, X[:0]) if isinstance(basis, Basis) else None
+        for rows in counted(list(row_blocks(len(X), 32)) if weights.size else []):
+            shown = functions(X[rows]) if functions else basis(X[rows]) @ own
+            values[rows] = shown + extra(rows) @ more
+        return values.reshape(len(X), *weights.shape[1:])
+
+    if len(X) * (size := compute(slice(1)).shape[1]) > _KEPT_ENTRIES:
+        return Streamed(compute, times, np.ones(size, bool))
+    features = np.empty((len(X), size), np.float32)
+    for rows in row_blocks(len(X), size // 16):
+        features[rows] = compute(rows)
+    return features
 
 
 def local_kernel(terms: Terms) -> Joint:

@@ -1,24 +1,24 @@
 """Fit one draw: learn its settings on some rows, and then condition its members on all of them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
-from posfn._base.linalg import row_blocks
 from posfn._base.progress import report
 from posfn._base.typing import FloatArray
 from posfn._columns.aspects import Aspect
 from posfn._columns.coordinates import Levels
-from posfn._kernels.landmarks import KernelFeatures
 from posfn._latent.blocks import Near
 from posfn._latent.days import with_days
-from posfn._latent.design import Design, precision_for
+from posfn._latent.design import Design
 from posfn._latent.draws import Draw, Member
-from posfn._latent.every_row import features_on, on_every_row, refined, widened
+from posfn._latent.every_row import on_every_row, refined, widened
 from posfn._latent.evidence import Fit
 from posfn._latent.growth import Growth
+from posfn._latent.joint import Joint
 from posfn._latent.learning import is_trending, learn_terms
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.links import MEMBERS, STEPS, as_learned, fit_members
@@ -26,7 +26,7 @@ from posfn._latent.local import with_local
 from posfn._latent.neighbours import Local
 from posfn._latent.rows import Rows
 from posfn._latent.sizes import ALL_ROWS, sample_rows
-from posfn._latent.spans import local_kernel, span_kernel, span_local, span_terms
+from posfn._latent.spans import local_kernel, span_every_row, span_kernel, span_local, span_terms
 from posfn._latent.steps import Products
 from posfn._latent.terms import Basis, Terms
 
@@ -44,6 +44,11 @@ class Recipe:
     interactions: bool
     is_exact: bool  #: predict every row, however many there are
     n_landmarks: int | str | None
+
+    def extra(self, rows: Any, products: Products | None) -> FloatArray:
+        """Return the features that follow the terms' own, on some rows."""
+        hidden = self.hidden.features[rows]
+        return np.hstack([hidden, products(self.X[rows])]) if products else hidden
 
 
 def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int) -> Draw:
@@ -88,78 +93,68 @@ def fit_draw(recipe: Recipe, train: Any, given: Terms | Kernel | None, seed: int
         design = design.part(slice(hidden.stop)).beside(Design.of(products.on(growth.table), 0, 0))
     # Effects that add on two scales would not add in the members' mixture.
     likelihoods = likelihoods if interactions and growth is None else likelihoods[:1]
-    likelihoods = likelihoods[: MEMBERS if is_trending(terms.additive, fit) else None]
+    # A walk can mimic any link, and so can a kernel on many labels' own effects.
+    if terms.sparse or is_trending(terms.additive, fit):
+        likelihoods = likelihoods[:MEMBERS]
 
-    def with_fine_terms(fit: Fit, rows: Rows) -> tuple[Terms, Fit]:
-        """Look for the terms that only the rows' true density shows."""
-        found = terms
-        if (dated := with_days(fit, terms.additive, rows, every)) is not fit:
-            found = replace(terms, sparse=tuple(e.prior for e in dated.design.sparse if e.source))
-            fit = refined(dated, rows)
-        # Among proportions a local term would take each rare event for a feature of its place.
-        if broad is not None and likelihoods[0].trials is None:
-            report(f"looking for a local term, among {len(rows):,} rows")
-            found = with_local(found, broad, recipe.aspects, rows.X, fit, rng)
-        fit.posterior.lighten()
-        return found, fit
-
-    if len(sample) == len(every):
-        terms, fit = with_fine_terms(fit, rows)
+    if len(sample) < len(every):
+        features = span_every_row(basis, every.X, partial(recipe.extra, products=products))
+        fits = fit_members(fit, likelihoods, rows, None)
+        terms, fits = _on_large_table(recipe, terms, broad, fits, features, rng)
+    else:
+        terms, fit = _with_fine_terms(recipe, terms, broad, fit, rows, rng)
         fits = fit_members(fit, likelihoods, rows, span_local(terms, rows.X))
         if len(rows) < len(every):
             near = fits[0].posterior.near and span_local(terms, every.X)
             fits = [_with_held_out(fit, design, train, every, near) for fit in fits]
-    else:
-        fit, *others = fit_members(fit, likelihoods, rows, None)
-        report(f"fitting the weights on {len(every):,} rows")
-        features = _features(recipe, basis, products, len(fit.design.owners))
-        labels = [each for each in terms.additive if type(each) is Levels]
-        fit = on_every_row(fit, widened(fit.design, features, every), every, labels)
-        terms, fit = with_fine_terms(fit, every)
-        if near := span_local(terms, every.X):
-            report("fitting the local term")
-            fit = refined(fit, every, near)
-        fits = [fit]
-        for other in others:
-            report(f"fitting the member with the {other.likelihood.link.name} link")
-            design = replace(other.design, features=features, sparse=fit.design.sparse)
-            fits.append(on_every_row(other, design, every, labels, fit.posterior.near))
     terms = terms if fits[0].posterior.near else replace(terms, local=None)
     basis = replace(basis, terms=terms) if isinstance(basis, Basis) else basis
     members, local = _members(fits, terms, every, recipe.is_exact or len(every) <= ALL_ROWS)
     return Draw(terms, basis, landmarks, members, local, products, hidden)
 
 
-def _features(
-    recipe: Recipe, basis: Basis | KernelFeatures, products: Products | None, size: int
-) -> Any:
-    """Return a design's features on every row."""
-    X, hidden = recipe.rows.X, recipe.hidden.features
+def _with_fine_terms(
+    recipe: Recipe,
+    terms: Terms,
+    broad: Joint | None,
+    fit: Fit,
+    rows: Rows,
+    rng: np.random.Generator,
+) -> tuple[Terms, Fit]:
+    """Look for the terms that only the rows' true density shows: single days, and a local one."""
+    if (dated := with_days(fit, terms.additive, rows, recipe.rows)) is not fit:
+        terms = replace(terms, sparse=tuple(e.prior for e in dated.design.sparse if e.source))
+        fit = refined(dated, rows)
+    # Among proportions a local term would take each rare event for a feature of its place.
+    if broad is not None and fit.likelihood.trials is None:
+        report(f"looking for a local term, among {len(rows):,} rows")
+        terms = with_local(terms, broad, recipe.aspects, rows.X, fit, rng)
+    fit.posterior.lighten()
+    return terms, fit
 
-    def extra(rows: Any) -> FloatArray:
-        return np.hstack([hidden[rows], *([products(recipe.X[rows])] if products else [])])
 
-    def compute(rows: Any) -> FloatArray:
-        shown = basis(X[rows], np.float32) if isinstance(basis, Basis) else basis(X[rows])
-        return (
-            np.hstack([shown, extra(rows)], dtype=np.float32)
-            if shown.shape[1] < size
-            else shown.astype(np.float32, copy=False)
-        )
-
-    def times(weights: FloatArray) -> FloatArray:
-        shaped = weights.reshape(size, -1)
-        count, values = (
-            size - extra(slice(1)).shape[1],
-            np.empty((len(X), shaped.shape[1]), np.float32),
-        )
-        functions = isinstance(basis, Basis) and basis.functions(shaped[:count], X[:0])
-        for rows in row_blocks(len(X), 32):
-            shown = functions(X[rows]) if functions else basis(X[rows]) @ shaped[:count]
-            values[rows] = shown + extra(rows) @ shaped[count:]
-        return values.reshape(len(X), *weights.shape[1:])
-
-    return features_on(len(X), size, compute, times)
+def _on_large_table(
+    recipe: Recipe,
+    terms: Terms,
+    broad: Joint | None,
+    fits: list[Fit],
+    features: Any,
+    rng: np.random.Generator,
+) -> tuple[Terms, list[Fit]]:
+    """Take the sample's members to every row. The first finds the fine terms for them all."""
+    rows, labels = recipe.rows, [each for each in terms.additive if type(each) is Levels]
+    report(f"fitting the weights on {len(rows):,} rows")
+    first = on_every_row(fits[0], widened(fits[0].design, features, rows), rows, labels)
+    terms, first = _with_fine_terms(recipe, terms, broad, first, rows, rng)
+    if near := span_local(terms, rows.X):
+        report("fitting the local term")
+        first = refined(first, rows, near)
+    others = []
+    for fit in fits[1:]:
+        report(f"fitting the member with the {fit.likelihood.link.name} link")
+        design = replace(fit.design, features=features, sparse=first.design.sparse)
+        others.append(on_every_row(fit, design, rows, labels, first.posterior.near))
+    return terms, [first, *others]
 
 
 def _members(
@@ -172,8 +167,7 @@ def _members(
         scales = np.transpose([each.scales for each in posteriors])
         parts = np.transpose([each.local for each in posteriors])
         targets = np.transpose([each.residuals for each in posteriors]) + scales * parts
-        arrays = (each.astype(precision_for(len(rows))) for each in (scales, targets))
-        local = Local.of(terms.inputs, local_kernel(terms), rows.X, *arrays)
+        local = Local.of(terms.inputs, local_kernel(terms), rows.X, scales, targets)
         if is_exact:  # or else the neighbourhoods' values stand in, which have nearly the same sum
             values += local(rows.X) - parts
     left_out = (each.left_out(rows.shares, keeps_level=True) for each in posteriors)

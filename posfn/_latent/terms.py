@@ -1,6 +1,6 @@
 """The terms that `kernel="auto"` learns for a table, and the functions that they span."""
 
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -57,7 +57,7 @@ def by_block(blocks: tuple[Coordinate, ...], values: Any) -> list[Any]:
 def combined(blocks: tuple[Coordinate, ...], weights: FloatArray) -> tuple[Coordinate, ...]:
     """Return each block's share of the functions that have these weights, one column each."""
     pairs = zip(blocks, by_block(blocks, weights), strict=True)
-    return tuple(replace(block, table=block.table @ own) for block, own in pairs)
+    return tuple(block.times(own) for block, own in pairs)
 
 
 class TableKernel(Part, Kernel):
@@ -198,9 +198,10 @@ class Functions(Part):
                 joint, count = part.joint, part.coefficients.shape[1]
                 scaled = joint.scaled(inputs)
                 values[rows, :count] += joint(scaled, part.centres, times=part.coefficients)
-        for each in (*self.lookups, *([self.local] if self.local else [])):
-            own = each(X)
-            values[:, : own.shape[1]] += own
+        for each in self.lookups:
+            values[:, : each.table.shape[1]] += each(X)
+        if self.local is not None:
+            values[:, : self.local.size] += self.local(X)
         return values
 
     def derivatives(self, X: FloatArray) -> FloatArray:
@@ -237,7 +238,7 @@ class Basis(Part):
     level: float
 
     def __call__(self, X: FloatArray, dtype: type = float) -> FloatArray:
-        features = np.full((len(X), len(self.owners)), self.level, dtype)
+        features: FloatArray = np.full((len(X), len(self.owners)), self.level, dtype)
         blocks, inputs = self.terms.additive, evaluate(self.terms.inputs, X)
         for block, own in zip(blocks, by_block(blocks, features.T), strict=True):
             own.T[:] = block(X)

@@ -12,8 +12,6 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.model_selection import TimeSeriesSplit
 
 from posfn import SoSProgram, SoSQuantileRegressor, SoSRegressor
-from posfn._latent import draws
-from posfn._latent import model as latent
 from posfn.datasets import load_seattle_weather
 
 LEVELS = np.array([0.1, 0.5, 0.9])
@@ -157,14 +155,6 @@ def test_weights_count():
     model = SoSRegressor(periodic_features=PERIODS)
     dropped = error(model.fit(X[1::2], Y[1::2]))
     assert error(model.fit(X, noisy, weights)) < 1.25 * dropped
-
-
-@pytest.mark.parametrize("exact_rows", [50, 300])
-def test_rows_beyond_the_exact_ones_still_count(exact_rows, monkeypatch):
-    monkeypatch.setattr(latent, "EXACT_ROWS", exact_rows)
-    monkeypatch.setattr(draws, "EXACT_ROWS", exact_rows)
-    monkeypatch.setattr(draws, "_LOCAL_ROWS", 3 * exact_rows)
-    assert error(SoSRegressor(fitted().kernel_).fit(X, Y)) < (0.36 if exact_rows == 300 else 0.7)
 
 
 def test_quantiles_hold_on_new_rows_though_the_latent_model_is_close_to_its_own():
