@@ -13,6 +13,7 @@ from posfn._latent import priors
 from posfn._latent.broad import Candidate, learn_joints
 from posfn._latent.design import Design, Indicators, level_design
 from posfn._latent.evidence import Fit
+from posfn._latent.idle_time import without_idle_time
 from posfn._latent.inputs import choose_inputs, relevance_of
 from posfn._latent.joint import Joint, landmark_count
 from posfn._latent.likelihood import Likelihood
@@ -49,7 +50,10 @@ def learn_terms(
     design = design.with_sparse(*(Indicators.of(each, rows.X) for each in wide))
     n_rows = len(every) if len(every) > ALL_ROWS else len(rows)
     design = replace(design.beside(level_design(len(rows))).beside(extra), n_signed=0)
-    fit = Fit.start(likelihoods[0], design, 0.3, rows).improved(rows, n_updates=3).measured(rows)
+    fit = Fit.start(likelihoods[0], design, 0.3, rows)
+    if n_rows == len(rows) and not (is_kept := without_idle_time(fit, blocks, rows)).all():
+        blocks, fit = _keeping(is_kept, blocks, fit)
+    fit = fit.improved(rows, n_updates=3).measured(rows)
     # A term that one wild row decides fits that row well, so only the other rows can tell.
     trust = fit.likelihood.trust(fit.likelihood.residuals(rows, fit.left_out_means(rows)))
     fit = fit.improved(rows := replace(rows, weights=rows.weights * trust**2), n_updates=3)
@@ -59,7 +63,9 @@ def learn_terms(
         fit.posterior.strengths * variances / fit.design.variances
         > _FAINT * (len(rows) / n_rows) ** 0.5
     )
-    is_kept |= np.ptp(design.features, axis=0) == 0  # such as a label of the held-out rows alone
+    is_kept |= (
+        np.ptp(fit.design.features, axis=0) == 0
+    )  # such as a label of the held-out rows alone
     if not interactions:  # a table of effects lists their errors
         is_kept[np.flatnonzero(is_of(blocks, *PLAIN))] = True
     blocks, fit = _keeping(
