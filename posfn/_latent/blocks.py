@@ -16,8 +16,8 @@ from posfn._base.linalg import row_blocks
 from posfn._base.typing import FloatArray, IntArray
 from posfn._latent.design import precision_for
 from posfn._latent.joint import Joint, neighbourhoods
+from posfn._latent.sizes import neighbourhood_rows
 
-_NEIGHBOURHOOD = 128
 _SWEEPS = 8  # of backfitting, where there are several terms
 
 
@@ -30,7 +30,7 @@ class Near:
 
     @classmethod
     def of(cls, joint: Joint, points: FloatArray) -> Self:
-        size, dtype = min(_NEIGHBOURHOOD, len(points)), precision_for(len(points))
+        size, dtype = neighbourhood_rows(len(points)), precision_for(len(points))
         parts = neighbourhoods(points, size)
         groups = np.array([np.pad(g, (0, size - len(g)), constant_values=-1) for g in parts])
         kernels: NDArray[Any] = np.empty((*groups.shape, size), dtype)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from posfn._base.linalg import psd_factor
 from posfn._base.typing import FloatArray
 from posfn._columns.coordinates import Levels
 from posfn._latent.blocks import Near
@@ -16,7 +17,7 @@ from posfn._latent.design import Design, Indicators
 from posfn._latent.evidence import Fit
 from posfn._latent.rows import Rows
 
-_STEPS, _UPDATES = 4, 5
+_STEPS, _UPDATES, _ODD_ROWS = 4, 5, 200
 _LEAST_GAIN = 0.002  # of the deviance, for which a local term is worth storing every row
 
 
@@ -38,11 +39,28 @@ def on_every_row(
     start = Fit(fit.likelihood, design.with_sparse(*stand_ins), fit.noise, held)
     rest = settled(start, held, rows, near)
     rows = rows.foreseen(fit.likelihood.link(held + rest.posterior.left_out(rows.shares))[0])
+    rest = replace(rest, values=_with_odd_rows(rest, fit, design, rows))
     # A term that the sample could not show gets another hearing.
     variances = np.where(design.owners, np.maximum(design.variances, 1.0), design.variances)
     sparse = rest.design.sparse[: len(design.sparse)]
     design = replace(design, variances=variances, most=np.inf, sparse=sparse)
     return replace(rest, design=design).improved(rows, near=near, n_updates=_UPDATES)
+
+
+def _with_odd_rows(rest: Fit, fit: Fit, design: Design, rows: Rows) -> FloatArray:
+    """Return the values, with the worst misses moved as far as the sample's doubt allows.
+
+    A row whose inputs are unlike the sample's would otherwise be distrusted for a wild target.
+    """
+    likelihood, values = rest.likelihood, rest.values.copy()
+    odd = np.argsort(-np.abs(values - likelihood.link.inverse(rows.y)) * rest.posterior.scales)[
+        :_ODD_ROWS
+    ]
+    images = design.features[odd] @ fit.posterior.factor
+    own = Design.of(psd_factor(images @ images.T), 0, fit.noise)
+    start = Fit(likelihood, own, fit.noise, values[odd])
+    values[odd] = start.improved(rows[odd], 2 * _STEPS, held=values[odd], n_updates=0).values
+    return values
 
 
 def refined(fit: Fit, rows: Rows, near: Near | None = None) -> Fit:

@@ -16,6 +16,7 @@ class Members(Part):
 
     functions: tuple[Functions, ...]  #: one a draw, whose members come first
     links: tuple[tuple[Link, ...], ...]
+    limit: tuple[float, float] | None = None  #: a root beyond the first levels off at the second
 
     @property
     def size(self) -> int:
@@ -29,6 +30,10 @@ class Members(Part):
             for own, links in zip(values, self.links, strict=True)
         ]
         roots, slopes = np.stack(pairs, axis=1)
+        if self.limit is not None:
+            top, room = self.limit[0], self.limit[1] - self.limit[0]
+            beyond = np.tanh(np.maximum(roots - top, 0) / room)
+            roots, slopes = np.minimum(roots, top) + room * beyond, slopes * (1 - beyond**2)
         return roots, slopes, values[0][:, roots.shape[2] :]
 
     def __call__(self, X: FloatArray) -> FloatArray:

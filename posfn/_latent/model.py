@@ -59,7 +59,11 @@ class Latent:
     @cached_property
     def own(self) -> FloatArray:
         """The values that a prediction has on the rows."""
-        return np.mean([d.roots(lambda m: (m.fit.posterior, m.values)) for d in self.draws], axis=0)
+        return self._own_by_draw.mean(axis=0)
+
+    @cached_property
+    def _own_by_draw(self) -> FloatArray:
+        return np.array([draw.roots(lambda m: (m.fit.posterior, m.values)) for draw in self.draws])
 
     @cached_property
     def held_out(self) -> FloatArray:
@@ -98,7 +102,20 @@ class Latent:
         """Return the values as functions, then the first draw's functions of the weights `more`."""
         functions = self.draws[0].functions(more), *(draw.functions() for draw in self.draws[1:])
         links = (tuple(member.likelihood.link for member in draw.members) for draw in self.draws)
-        return Members(functions, tuple(links))
+        return Members(functions, tuple(links), self._limit())
+
+    def _limit(self) -> tuple[float, float] | None:
+        """Return the roots of the largest mean that was seen, and of the largest that may come.
+
+        Among many rows a new record is rare, and small unless the tail is long. A far larger value
+        comes from effects that cancel on the data, and not at a mistyped input.
+        """
+        if self.times or not np.isfinite(self.likelihood.link.top) or self.likelihood.trials:
+            return None
+        largest = np.sort(self.rows.y)[-priors.TAIL_ROWS :]
+        top = max(largest[-1], self._own_by_draw.max() ** 2, 1.0)
+        room = max(priors.ROOM, (priors.ROOM_ROWS / len(self.rows)) ** 0.5)
+        return top**0.5, (top * (1 + room) + priors.TAIL_ROWS * np.ptp(largest)) ** 0.5
 
 
 def fit_latent(

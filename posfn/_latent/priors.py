@@ -50,6 +50,10 @@ SHARED_ROWS, COLUMN_ROWS = 60, 20
 # share that effect. With fewer it would tell each row its own target.
 LABEL_ROWS = 10
 
+# With no trend and no named link, a mean passes the largest target by at most this share of it, or
+# by more on fewer rows, plus a multiple of the spread of so many largest targets.
+ROOM, ROOM_ROWS, TAIL_ROWS = 0.5, 10_000, 5
+
 # The level's deviation, which is so large that the level is free.
 LEVEL = 10.0
 

@@ -13,12 +13,17 @@ def growth(n_rows: int, power: float) -> float:
 
 def sample_rows(n_rows: int) -> int:
     """Return how many rows choose the terms and the links."""
-    return n_rows if n_rows <= ALL_ROWS else max(broad_rows(n_rows), ALL_ROWS // 2)
+    return n_rows if n_rows <= ALL_ROWS else max(broad_rows(n_rows), ALL_ROWS // 3)
 
 
 def broad_rows(n_rows: int) -> int:
     """Return how many rows learn the scales of the broad and the stationary term."""
     return min(int(3_000 * growth(n_rows, 1 / 2)), 24_000)
+
+
+def neighbourhood_rows(n_rows: int) -> int:
+    """Return how many rows share a block of the local term. Each row holds as many numbers."""
+    return min(n_rows, 128 if n_rows <= ALL_ROWS else 64)
 
 
 def most_landmarks(n_rows: int) -> int:

@@ -153,6 +153,16 @@ def test_a_single_day_has_its_own_effect(factor):
     assert rms(ratios - 1) < 0.03
 
 
+def test_a_mistyped_input_cannot_send_a_prediction_far_past_every_target():
+    rng = np.random.default_rng(0)
+    size, gaps = rng.uniform(size=MANY), rng.normal(0, 0.01, MANY)
+    X = np.column_stack([size, size + gaps])  # two measures of one thing, whose gap matters
+    y = 5 + size + 40 * gaps + rng.normal(0, 0.05, MANY)
+    model = SoSRegressor().fit(X, y)
+    assert y.max() < model.predict([[0.0, 1.0]])[0] < 2.2 * y.max()
+    assert rms(model.predict(X) - y) < 0.055
+
+
 def test_many_groups_on_many_rows_get_intervals_for_a_new_group():
     X, y, _ = customers(MANY, 2_000)
     model = SoSQuantileRegressor([0.1, 0.9]).fit(X[["x"]], y, groups=X.customer)
