@@ -38,3 +38,9 @@ def pytest_configure(config: pytest.Config) -> None:
     generator, default_rng = type("Nudged", (np.random.Generator,), methods), np.random.default_rng
     np.linspace = nudged_grid
     np.random.default_rng = lambda seed=None: generator(default_rng(seed).bit_generator)
+
+
+@pytest.fixture
+def one_draw(monkeypatch):
+    """Learn a small table once, not five times, in a test that is not about its answers."""
+    monkeypatch.setattr("posfn._latent.model._has_few_rows", lambda rows: False)

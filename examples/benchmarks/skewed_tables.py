@@ -2,7 +2,8 @@
 
 Name tables, or a kind of table; the default is the "random" ones. The better peer is chosen for
 each table and loss after the fact. "Total" is the sum of our predictions on the training rows over
-that of their targets. See `tables.py` for the splits, and for what to install.
+that of their targets, and "Covered" is the test rows' share within our 90% intervals.
+See `tables.py` for the splits, and for what to install.
 """
 
 import argparse
@@ -48,8 +49,10 @@ def measure(name, clock):
         loss = loss_of(y_test, predicted)
         better = min(loss_of(y_test, theirs) for theirs, _ in peers.values())
         row |= {heading: (loss, ".5g"), f"{heading} over the better": (loss / better, ".3f")}
+    low, high = ours.predict_interval(X_test, 0.9).T
     return row | {
         "Total": (share_of_total(ours, X, y), ".3f"),
+        "Covered": (((low <= y_test) & (y_test <= high)).mean(), ".3f"),
         "Seconds": (seconds, ".1f"),
         "Time over CatBoost": (seconds / peers["CatBoost"][1], ".1f"),
     }

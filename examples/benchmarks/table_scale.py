@@ -1,7 +1,8 @@
 """Time and peak memory of a self-tuned `SoSRegressor` on a synthetic table of 12 mixed columns.
 
 Each size runs in its own process, whose peak includes the table. The error is against the true
-mean of 20,000 new rows, as a share of that mean's spread.
+mean of 20,000 new rows, as a share of that mean's spread. The peer is LightGBM, tuned as in
+`table_peers.py`.
 """
 
 import argparse
@@ -11,6 +12,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from protocol import clipped_rmse, print_row
+from table_peers import TunedLightGBM
 from timing import peak_gib
 
 from posfn import SoSRegressor
@@ -48,24 +50,30 @@ def sample(n_rows, seed):
     return frame, mean, mean * rng.gamma(10, 0.1, n_rows)
 
 
-def fit(n_rows):
+def fit(make, n_rows):
     X, _, y = sample(n_rows, seed=0)
     start = time.perf_counter()
-    model = SoSRegressor().fit(X, y)
+    model = make().fit(X, y)
     seconds = time.perf_counter() - start
     X, mean, _ = sample(20_000, seed=1)
-    return seconds, clipped_rmse(mean, model.predict(X)) / mean.std(), model.certificate_
+    return (
+        seconds,
+        clipped_rmse(mean, model.predict(X)) / mean.std(),
+        getattr(model, "certificate_", None),
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[100_000, 1_000_000])
-    headings = "Rows", "Seconds", "Time over the first", "Peak GiB", "Error", "Gap", "Certified"
+    headings = "Rows", "Seconds", "Time over the first", "Peak GiB", "Error"
+    headings += "Error over LightGBM's", "Time over LightGBM's", "Gap", "Certified"
     sizes, times = parser.parse_args().rows, []
     print_row(*headings)
     print_row(*["---"] * len(headings))
     for n_rows in sizes:
-        peak, (seconds, error, certificate) = peak_gib(partial(fit, n_rows))
+        peak, (seconds, error, certificate) = peak_gib(partial(fit, SoSRegressor, n_rows))
+        peer_seconds, peer_error, _ = fit(TunedLightGBM, n_rows)
         times.append(seconds)
         print_row(
             f"{n_rows:,}",
@@ -73,6 +81,8 @@ def main():
             f"{seconds / times[0]:.1f}",
             f"{peak:.2f}",
             f"{error:.3f}",
+            f"{error / peer_error:.2f}",
+            f"{seconds / peer_seconds:.1f}",
             f"{certificate.gap:.0e}",
             "yes" if certificate.converged else "no",
         )

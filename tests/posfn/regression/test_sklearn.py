@@ -32,7 +32,7 @@ def expected_failures(estimator):
     [SoSRegressor(), SoSRegressor(RBF(3.0), alpha=0.1)],
     expected_failed_checks=expected_failures,
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, one_draw):
     check(estimator)
 
 
