@@ -105,7 +105,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     match_total : bool, default=False
         Make the predictions on the training rows add up to the total of y:
         :math:`\sum_i w_i f(x_i) = \sum_i w_i y_i`. On the latent model, every loss that
-        estimates a mean does so anyway.
+        estimates a mean does so anyway, or past 16,000 rows very nearly.
     n_components : int, "auto" or None, default="auto"
         The size of the model. What it counts depends on the kernel and the cone.
 
@@ -139,7 +139,7 @@ class SoSRegressor(RegressorMixin, TableEstimator):
     random_state : int, Generator, RandomState or None, default=0
         Seeds the choice of landmarks, subsamples and folds.
     verbose : int, default=0
-        Print progress if positive.
+        If positive, print each stage, its progress and the time used.
     categorical_features : "from_dtype", sequence or dict, default="from_dtype"
         The columns that hold labels.
 
