@@ -107,6 +107,12 @@ REFUSED = {
     "features": (lambda: fit(10**6, kernel=ROUGH, n_components=2_000), "smaller n_components"),
     "table columns": (lambda: table(100, 2_001, 3), "Drop some"),
     "table labels": (lambda: table(100_001, 2, 100_001), "merge its rare ones"),
+    "columns of labels": (
+        lambda: SoSRegressor().fit(
+            np.tile([[f"k{k}"] for k in "abcdefghijklmnop"], (3, 126)), np.ones(48)
+        ),
+        "Drop some",
+    ),
     "table rows": (
         lambda: SoSRegressor().fit(np.broadcast_to(1.0, (10**8, 5)), np.broadcast_to(1.0, 10**8)),
         "Fit a sample",

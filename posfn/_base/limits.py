@@ -16,6 +16,7 @@ INTERIOR_ENTRIES = 100_000_000
 TABLE_COLUMNS = 2_000
 TABLE_ENTRIES = 500_000_000  # a fit peaks at 30 to 50 bytes for each
 TABLE_LABELS = 100_000
+TABLE_CODES = 2_000  # a column's first few labels are dense features, and inputs of the kernels
 SIMULATED_EVENTS = 50_000_000
 
 # Selectors.

@@ -26,7 +26,7 @@ _KNOT_SPACINGS = 2.5  # in the length scale of a rough block
 _MARGIN = 3.0  # of the grid beyond the data, within which the rough block fades
 _SETTLING = 0.1  # how far beyond the data the smooth block still moves
 _PILE, _JUMP_WIDTH = 5, 0.1  # beside a typical value's rows, and the gap to the next value
-_CODE_SIZE = 16  # more levels than this get random codes, which are nearly as far apart
+CODE_SIZE = 16  # more levels than this get random codes, which are nearly as far apart
 DENSE_LABELS = 500  # in all. Wider columns get no features
 _RARE = 3  # rows: the joint kernels keep a label with about so few near the mean
 _CALENDAR = ((365.2425, 1.25, 96), (7.0, 2.0, 7), (1.0, 2.0, 24))  # days, cycles needed, knots
@@ -59,7 +59,7 @@ def find_aspects(
         missing = np.isnan(x)
         if column.kind == "labels":
             blank = Levels.blank(position, len(column.labels))
-            aspects += _levels(blank, x, y, is_sparse=len(column.labels) > max(widest, _CODE_SIZE))
+            aspects += _levels(blank, x, y, is_sparse=len(column.labels) > max(widest, CODE_SIZE))
             continue
         aspects += _levels(Missing(position, np.empty((2, 0))), x, y)
         for aspect in _curves(position, column, x[~missing], n_knots):
@@ -157,12 +157,12 @@ def _levels(
     def indicators() -> FloatArray:
         return np.eye(len(order)) if len(order) > 2 else np.array([[0.0], [2**0.5]])
 
-    if len(order) <= _CODE_SIZE:
+    if len(order) <= CODE_SIZE:
         places = indicators()
         apart = np.full(places.shape[1], (len(order) > 2) / len(order) ** 0.5)
     else:
-        apart = np.eye(_CODE_SIZE)[0]
-        places = np.random.default_rng(0).normal(size=(len(order), _CODE_SIZE)) * (1 - apart)
+        apart = np.eye(CODE_SIZE)[0]
+        places = np.random.default_rng(0).normal(size=(len(order), CODE_SIZE)) * (1 - apart)
         places /= np.linalg.norm(places, axis=1, keepdims=True)
     trust = _trust(shares * len(x))
     inputs = centred(2**0.5 * places, trust[:, None])

@@ -1,6 +1,7 @@
 """What each column held at `fit`, and how to turn any such table into a matrix of floats."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -79,11 +80,16 @@ class Column(Part):
             f"{raw.title} holds {now}, but it held {then} in fit. Convert it, or fit again."
         )
 
+    @cached_property
+    def _known(self) -> tuple[dict[Any, float], dict[Any, float]]:
+        """The code of each label as it is, and without the spaces round it."""
+        exact: dict[Any, float] = {label: code for code, label in enumerate(self.labels)}
+        exact[None] = np.nan
+        return exact, {trimmed(label): code for label, code in exact.items()}
+
     def _codes(self, raw: RawColumn, warns: Any) -> FloatArray:
-        items, known = labels_of(raw), {label: code for code, label in enumerate(self.labels)}
-        known[None] = np.nan  # type: ignore[assignment]
-        bare = {trimmed(label): code for label, code in known.items()}
-        known |= {item: bare.get(trimmed(item), UNSEEN) for item in set(items) - set(known)}  # type: ignore[misc]
+        items, (exact, bare) = labels_of(raw), self._known
+        known = {item: exact.get(item, bare.get(trimmed(item), UNSEEN)) for item in set(items)}
         codes = np.array([known[item] for item in items], dtype=float)
         rows = np.arange(len(codes))[warns]
         if unseen := list(dict.fromkeys(items[row] for row in rows[codes[rows] == UNSEEN])):

@@ -10,6 +10,7 @@ import numpy as np
 from posfn._base import limits
 from posfn._base.validation import ArgumentError, check_number
 from posfn._columns import misreads
+from posfn._columns.aspects import CODE_SIZE
 from posfn._columns.columns import Column, Columns, as_numbers, labels_of
 from posfn._columns.frames import RawColumn, is_large, trimmed
 from posfn._columns.misreads import FEW_LABELS, MOSTLY
@@ -120,12 +121,12 @@ def _check_periodic(column: RawColumn, *, is_named: bool) -> None:
 def check_table_entries(n_rows: int, n_columns: int) -> None:
     if n_rows > (most := limits.TABLE_ENTRIES // (n_columns + _ROW_ENTRIES)):
         raise ValueError(
-            f"X has {n_rows:,} rows, too many for memory (limit {most:,} with {n_columns:,} "
-            "columns). Fit a sample, or merge equal rows and pass their counts as sample_weight."
+            f"X has {n_rows:,} rows, too many for memory (limit {most:,} at its "
+            "width). Fit a sample, or merge equal rows and pass their counts as sample_weight."
         )
 
 
-def check_table_size(columns: Columns) -> None:
+def check_table_size(columns: Columns, n_rows: int) -> None:
     if len(columns.each) > limits.TABLE_COLUMNS:
         raise ValueError(
             f"X has {len(columns.each):,} columns, too many for the table kernel (limit "
@@ -139,6 +140,14 @@ def check_table_size(columns: Columns) -> None:
             f"{limits.TABLE_LABELS:,}). Column {largest.name!r} has {len(largest.labels):,}: "
             "merge its rare ones, or drop it."
         )
+    if (
+        codes := sum(min(len(each.labels), CODE_SIZE) for each in columns.each)
+    ) > limits.TABLE_CODES:
+        raise ValueError(
+            f"X has too many columns of labels: counting up to {CODE_SIZE} labels of each gives "
+            f"{codes:,} (limit {limits.TABLE_CODES:,}). Drop some."
+        )
+    check_table_entries(n_rows, len(columns.each) + codes)
 
 
 def _timed(column: RawColumn) -> Column:

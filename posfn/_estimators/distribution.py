@@ -121,7 +121,7 @@ class SoSDistributionRegressor(RegressorMixin, TableEstimator):
         sample = self._read(X, y, sample_weight, groups, settings, censored)
         assert sample.columns is not None
         assert sample.y is not None
-        check_table_size(sample.columns)
+        check_table_size(sample.columns, len(sample.X))
         if (is_below := (sample.y < floor) & (sample.weights > 0)).any():
             raise ValueError(
                 f"y must not be below lower_bound={floor:g}, where the distribution starts; row "

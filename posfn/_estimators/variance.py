@@ -106,7 +106,7 @@ class SoSMeanVariance(RegressorMixin, TableEstimator):
         settings = self._settings()
         sample = self._read(X, y, sample_weight, groups, settings)
         assert sample.columns is not None
-        check_table_size(sample.columns)
+        check_table_size(sample.columns, len(sample.X))
         if len(sample.rows) < _FEWEST_ROWS:
             raise ValueError(
                 f"A variance needs at least {_FEWEST_ROWS} distinct rows of positive weight; got "

@@ -9,7 +9,7 @@ from posfn._base.progress import report
 from posfn._base.threads import table_threads
 from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.features import centred_members, components
-from posfn._heads.folds import FOLDS, Split, held_out, make_splits, tune_near
+from posfn._heads.folds import FOLDS, Split, held_out, make_splits, sampled, tune_near
 from posfn._heads.mean_variance import MeanVariance
 from posfn._heads.on_latent import latent_for, rows_of
 from posfn._heads.path import Tuned
@@ -20,7 +20,6 @@ from posfn._heads.task import Plan, Sample, Settings
 from posfn._latent.members import Members
 from posfn._latent.model import Latent
 from posfn._latent.rows import capped
-from posfn._latent.sizes import ALL_ROWS
 from posfn._solvers.certificate import Certificate
 from posfn._solvers.cones import Cone
 
@@ -119,7 +118,7 @@ def _tune(
     task: PrecisionTask, basis: FloatArray, splits: list[Split], latent: Latent, settings: Settings
 ) -> Tuned:
     def path(alphas: list[float], train: IntArray, test: IntArray) -> Iterator[FloatArray]:
-        train = train[:ALL_ROWS]
+        train = sampled(train)
         for factors in rough_path(task, basis[train], train, alphas, "trace", Cone()):
             yield task.predict(basis[test], factors)
 

@@ -153,7 +153,7 @@ def member_shares(latent: Latent, means: FloatArray) -> FloatArray:
 
 
 def _shown(draw: Draw) -> Design:
-    return draw.members[0].fit.design.part(slice(draw.hidden.start))
+    return replace(draw.members[0].fit.design.part(slice(draw.hidden.start)), sparse=())
 
 
 def components(draw: Draw, count: int) -> FloatArray:

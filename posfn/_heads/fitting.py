@@ -39,7 +39,7 @@ def tune_head(
     if shapes is None and not settings.is_latent:
         return squares_on_landmarks(task, plan, sample, settings)
     assert sample.columns is not None
-    check_table_size(sample.columns)
+    check_table_size(sample.columns, len(sample.X))
     with table_threads(len(sample.rows)):
         if shapes is not None:
             return build_spline(task, plan, sample, settings, shapes, levels)

@@ -115,6 +115,11 @@ def _runs(rows: IntArray, n_folds: int, n_rows: int) -> list[Split]:
     return [(order[a], order[b]) for a, b in KFold(min(n_folds, len(rows))).split(order)]
 
 
+def sampled(positions: IntArray, most: int = ALL_ROWS) -> IntArray:
+    """Return a sample of some of the latent model's rows, which are shuffled."""
+    return positions if len(positions) <= most else np.sort(positions)[:most]
+
+
 def tune_near(
     likeliest: float,
     path: Callable[[list[float], IntArray, IntArray], Iterable[FloatArray]],
@@ -131,10 +136,8 @@ def tune_near(
     alphas = [likeliest * each for each in _MULTIPLES]
     alphas = alphas if settings.alpha is None else [settings.alpha]
     report(f"tuning alpha on {len(splits)} split(s) of {len(rows):,} rows")
-    splits = [
-        (train, test[: ALL_ROWS // len(splits)] if len(rows) > ALL_ROWS else test)
-        for train, test in splits
-    ]
+    if len(rows) > ALL_ROWS:
+        splits = [(train, sampled(test, ALL_ROWS // len(splits))) for train, test in splits]
     falling, rows = sorted(alphas, reverse=True), rows[np.concatenate([s[1] for s in splits])]
     answers = dict(
         zip(falling, held_out(partial(path, falling), splits, settings.n_jobs), strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._heads.features import LEADING, latent_features
-from posfn._heads.folds import FOLDS, enough_splits, tune_near
+from posfn._heads.folds import FOLDS, enough_splits, sampled, tune_near
 from posfn._heads.path import Tuned
 from posfn._heads.squares import Squares, rough_path
 from posfn._heads.task import Plan, Sample, Settings, ValueTask
@@ -17,7 +17,6 @@ from posfn._latent.likelihood import likelihoods_for, logit_likelihood
 from posfn._latent.model import Latent, fit_latent
 from posfn._latent.monotone import Monotone
 from posfn._latent.rows import Rows, capped, ordered_rows
-from posfn._latent.sizes import ALL_ROWS
 from posfn._solvers.cones import Cone
 
 _LEAST_NOISE, _LEAST_MEAN_NOISE, _LEVEL_SHRINKAGE = 1e-4, 1e-3, 0.1
@@ -92,7 +91,7 @@ def squares_on_latent(task: ValueTask, plan: Plan, sample: Sample, settings: Set
         unseen = basis[test]
         if settings.cv is not None:  # a row that is left out alone still has its future to lean on
             unseen = features.at(np.hstack([latent.given(train)[test], others[test]]))
-        penalty, train = settings.penalty_for(latent.kernel), train[:ALL_ROWS]
+        penalty, train = settings.penalty_for(latent.kernel), sampled(train)
         for factors in rough_path(task, basis[train], rows[train], alphas, penalty, Cone()):
             yield task.predict(unseen, factors)
 

@@ -129,7 +129,7 @@ class LabelBlocks:
 
     @property
     def kept(self) -> FloatArray:
-        return 1 - self.influence**2
+        return np.maximum(1 - self.influence**2, 1e-12)
 
     @property
     def order(self) -> IntArray:

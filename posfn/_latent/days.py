@@ -16,6 +16,8 @@ def with_days(fit: Fit, blocks: tuple[Coordinate, ...], rows: Rows, every: Rows)
     """Return the fit with the days of each column of time that calls for them."""
     posterior, found = fit.posterior, []
     for column, knots in {b.column: b.knots for b in blocks if isinstance(b, Path)}.items():
+        if np.isnan(every.X[:, column]).all():
+            continue
         days = Days.of(column, every.X[:, column])
         if not len(knots) < len(days.days) <= len(every) / 2:
             continue  # the trend tells them apart, or each is one row's noise

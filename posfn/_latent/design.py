@@ -29,12 +29,8 @@ class Indicators:
     @classmethod
     def of(cls, source: Levels, X: FloatArray) -> Self:
         """Read the rows. The table of `source` holds the prior's deviation."""
-        return cls(
-            source.positions(X[:, source.column]),
-            float(source.table.max()) ** 2,
-            np.ones(len(source.table)),
-            source,
-        )
+        spreads = np.append(np.ones(len(source.table) - 1), 1e-9)  # new labels stay average
+        return cls(source.positions(X[:, source.column]), source.table.max() ** 2, spreads, source)
 
     def lookup(self, values: FloatArray) -> Levels:
         """Return a function of the column, from a row of values for each code."""
@@ -90,7 +86,7 @@ class Design:
     n_signed: int = 0  #: the weights of so many last features may not be negative
     most: float = np.inf  #: that the evidence may make of a variance
     thrift: float = 0.0  #: a variance v has the prior v^(-thrift / 2), which ends a weak block
-    sparse: tuple[Indicators, ...] = ()  #: the widest first
+    sparse: tuple[Indicators, ...] = ()
 
     @classmethod
     def of(cls, features: FloatArray, owners: Any, variances: Any) -> Self:

@@ -53,9 +53,8 @@ def _with_odd_rows(rest: Fit, fit: Fit, design: Design, rows: Rows) -> FloatArra
     A row whose inputs are unlike the sample's would otherwise be distrusted for a wild target.
     """
     likelihood, values = rest.likelihood, rest.values.copy()
-    odd = np.argsort(-np.abs(values - likelihood.link.inverse(rows.y)) * rest.posterior.scales)[
-        :_ODD_ROWS
-    ]
+    misses = np.abs(likelihood.residuals(rows, likelihood.link(values)[0]))
+    odd = np.argsort(-misses, kind="stable")[:_ODD_ROWS]
     images = design.features[odd] @ fit.posterior.factor
     own = Design.of(psd_factor(images @ images.T), 0, fit.noise)
     start = Fit(likelihood, own, fit.noise, values[odd])

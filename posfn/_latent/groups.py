@@ -9,7 +9,8 @@ from posfn._columns.aspects import DENSE_LABELS
 from posfn._columns.columns import Columns
 from posfn._latent.design import Design, Indicators
 from posfn._latent.rows import Rows
-from posfn._latent.sizes import ALL_ROWS
+
+_DENSE_ENTRIES = 100_000_000
 
 
 def is_constant_in_groups(X: Any, groups: Any) -> Any:
@@ -42,6 +43,6 @@ def group_design(columns: Columns, rows: Rows) -> Design:
         return none
     sizes = np.bincount(rows.groups)
     chosen = np.argsort(-sizes, kind="stable")[: np.sum(sizes > 1)]
-    if len(chosen) > DENSE_LABELS or len(rows) > ALL_ROWS:
+    if len(chosen) > DENSE_LABELS or len(chosen) * len(rows) > _DENSE_ENTRIES:
         return none.with_sparse(Indicators(rows.groups, 0.1, np.ones(len(sizes))))
     return Design.of(rows.groups[:, None] == chosen, 1, 0.1)

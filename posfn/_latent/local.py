@@ -37,7 +37,7 @@ class Leftover:
     residuals: FloatArray
     influence: FloatArray  #: its hat matrix is this times the transpose
     root_weights: FloatArray
-    labels: LabelBlocks | None  #: the widest, which add to that matrix
+    labels: LabelBlocks | None  #: the first sparse ones, which add to that matrix
 
     def held_out(self, rows: IntArray) -> tuple[FloatArray, FloatArray]:
         """Return each neighbourhood's errors had it been left out, and the fit's covariance there.

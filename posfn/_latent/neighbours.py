@@ -166,15 +166,18 @@ class Local(Part):
         result[:, -1 - _FADING] -= by_width
         return result
 
-    def doubts(self, X: FloatArray, marks: FloatArray) -> FloatArray:
-        """Return the first member's variance over its prior one, and the mean of points' marks."""
+    def doubts(self, X: FloatArray, marks: FloatArray, usual: float) -> FloatArray:
+        """Return the first member's variance over its prior one, and the points' mean mark.
+
+        That is drawn a little towards the `usual` one, which holds where no point is in reach.
+        """
         scales = self._merged[0][0]
 
         def of(around: _Neighbourhoods, _: slice) -> FloatArray:
-            roots, shares = around.fades * scales[around.near], around.fades + 1e-9
+            roots, shares = around.fades * scales[around.near], around.fades
             links = (roots * around.links)[..., None]
             explained = np.sum(links * around.solved(roots, links), axis=(1, 2))
-            mean = np.average(marks[around.near], axis=1, weights=shares)
+            mean = (np.sum(shares * marks[around.near], axis=1) + usual) / (shares.sum(axis=1) + 1)
             return np.column_stack([np.maximum(1 - explained / self.joint.variance, 0), mean])
 
         return self._each(X, of, 2)

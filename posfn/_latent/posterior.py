@@ -186,7 +186,8 @@ class Posterior:
 
     @cached_property
     def leverages(self) -> FloatArray:
-        kept = np.prod([np.ones(len(self.scales)), *(each.kept for each in self._blocks)], axis=0)
+        # The terms' doubts about a row add up, and each is 1 / kept - 1.
+        kept = 1 / sum((1 / each.kept - 1 for each in self._blocks), np.ones(len(self.scales)))
         if self.is_whole:
             dense = squared_norms(self.influence)
         else:

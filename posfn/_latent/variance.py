@@ -25,12 +25,13 @@ class LocalVariance(Part):
         return self.local.joint
 
     @cached_property
-    def _marks(self) -> FloatArray:
-        return self.local.summed(self.excess) / self.local.summed(np.ones(len(self.excess)))
+    def _marks(self) -> tuple[FloatArray, float]:
+        counts = self.local.summed(np.ones(len(self.excess)))
+        return self.local.summed(self.excess) / counts, float(self.excess.mean())
 
     def __call__(self, X: FloatArray) -> FloatArray:
         """Return the share of the kernel's variance that is left at X, and the excess there."""
-        return self.local.doubts(X, self._marks).T
+        return self.local.doubts(X, *self._marks).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +47,13 @@ class FitVariance(Part):
     def __call__(self, basis: FloatArray, X: FloatArray) -> FloatArray:
         """Return the variance at the rows X, whose features are `basis`."""
         variances = squared_norms(basis @ self.factor) + self.missed
-        variances += squared_norms(evaluate(self.lookups, X))
         if self.neighbours is not None:
             # Where the local kernel has rows, it makes up for the errors of the weights.
             left, excess = self.neighbours(X)
             variances = left * (variances + excess * self.neighbours.joint.variance)
-        return variances + squared_norms(basis * self.ahead)
+        return (
+            variances + squared_norms(basis * self.ahead) + squared_norms(evaluate(self.lookups, X))
+        )
 
     def loadings(self, basis: FloatArray, X: FloatArray) -> FloatArray:
         """Return slopes in independent errors, which are right for contrasts with the first row."""

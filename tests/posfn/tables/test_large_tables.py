@@ -102,7 +102,7 @@ def test_kriging_from_neighbours_is_close_to_the_exact_process(n_distinct):
     exact = kernel(new) @ solved[:, 0]
     assert rms(local(new)[:, 0] - exact) < 0.02 * rms(exact)
     left = 1 - np.diag(kernel(new) @ solved[:, 1:]) / 2
-    assert_allclose(local.doubts(new, np.zeros(n_distinct))[:, 0], left, atol=0.001)
+    assert_allclose(local.doubts(new, np.zeros(n_distinct), 0.0)[:, 0], left, atol=0.001)
 
 
 def test_sparse_indicators_give_the_posterior_of_dense_ones():
@@ -131,6 +131,27 @@ def test_each_of_thousands_of_labels_has_its_own_effect(n_rows, n_labels):
     with pytest.warns(UserWarning, match="customer"):
         fitted, std = model.predict(new[:1].assign(customer=-1), return_std=True)
     assert std / fitted > 0.5
+
+
+def test_quantiles_beside_many_labels_hold_on_new_rows():
+    (X, y, _), (new, new_y, _) = customers(4_000, 800), customers(3_000, 800, seed=1)
+    is_seen = new.customer.isin(X.customer).to_numpy()
+    quantiles = SoSQuantileRegressor([0.1, 0.9]).fit(X, y).predict(new[is_seen])
+    assert_allclose(np.mean(new_y[is_seen, None] < quantiles, axis=0), [0.1, 0.9], atol=0.03)
+
+
+def test_a_sorted_file_of_groups_is_not_calibrated_on_its_top():
+    def draw(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        x = np.sort(rng.uniform(size=n_rows))
+        return x[:, None], 10 + x + rng.normal(size=n_rows) * (0.1 + 1.5 * x**2)
+
+    model, (X, y) = (
+        SoSRegressor().fit(*draw(40_000, 0), groups=np.arange(40_000) % 30),
+        draw(4_000, 1),
+    )
+    low, high = model.predict_interval(X, 0.9).T
+    assert_allclose(((low <= y) & (y <= high)).reshape(2, -1).mean(axis=1), 0.9, atol=0.035)
 
 
 def test_many_labels_have_factors_with_standard_errors():
