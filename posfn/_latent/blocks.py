@@ -18,7 +18,8 @@ from posfn._latent.design import precision_for
 from posfn._latent.joint import Joint, neighbourhoods
 from posfn._latent.sizes import neighbourhood_rows
 
-_SWEEPS = 8  # of backfitting, where there are several terms
+_SWEEPS, _SETTLED = 30, 1e-5  # of backfitting, and the squared change at which it ends
+_MESSAGES = 6  # rounds of belief propagation
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,13 @@ class LabelBlocks:
     scales: FloatArray
     priors: FloatArray  #: one a label
 
+    def summed(self, values: FloatArray) -> NDArray[Any]:
+        return np.bincount(self.codes, values, len(self.priors))
+
     @cached_property
     def strengths(self) -> FloatArray:
         """Each label's signal over noise."""
-        return self.priors * np.bincount(self.codes, self.scales**2, len(self.priors))
+        return self.priors * self.summed(self.scales**2)
 
     @cached_property
     def _matrix(self) -> Any:
@@ -119,17 +123,13 @@ class LabelBlocks:
         return x - matrix @ (matrix.T @ x)
 
     def fitted(self, target: FloatArray) -> FloatArray:
-        pulls = np.bincount(self.codes, self.scales * target, len(self.priors))
+        pulls = self.summed(self.scales * target)
         return (self.priors * pulls / (1 + self.strengths))[self.codes]
 
     @cached_property
     def influence(self) -> FloatArray:
         """The hat matrix has the product of these, for each pair of rows that share a label."""
         return self.scales * np.sqrt(self.priors / (1 + self.strengths))[self.codes]
-
-    @property
-    def kept(self) -> FloatArray:
-        return np.maximum(1 - self.influence**2, 1e-12)
 
     @property
     def order(self) -> IntArray:
@@ -156,8 +156,27 @@ def backfitted(terms: list[Blocks], target: FloatArray) -> tuple[list[FloatArray
     """Return each term's values on the rows, and what they leave of the target."""
     values = [0 * target for _ in terms]
     for _ in range(_SWEEPS if len(terms) > 1 else 1):
+        before = target
         for index, term in enumerate(terms):
             target = target + term.scales * values[index]
             values[index] = term.fitted(target)
             target = target - term.scales * values[index]
+        if np.sum((target - before) ** 2) <= _SETTLED * (target @ target):
+            break
     return values, target
+
+
+def label_doubts(labels: list[LabelBlocks]) -> tuple[Any, list[FloatArray]]:
+    """Return the effects' variance on each row given the others, over that row's noise.
+
+    Also return each label's signal over noise. To one term, the others' doubts are more noise, and
+    they settle on that by belief propagation. It is exact unless labels cross in loops.
+    """
+    doubts, strengths = [0 * term.scales for term in labels], [term.strengths for term in labels]
+    for _ in range(_MESSAGES if len(labels) > 1 else 1):
+        for index, term in enumerate(labels):
+            signals = term.priors[term.codes] * term.scales**2
+            own = signals / (1 + sum(doubts) - doubts[index])
+            strengths[index] = term.summed(own)
+            doubts[index] = signals / (1 + strengths[index][term.codes] - own)
+    return sum(doubts), strengths

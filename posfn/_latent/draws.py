@@ -96,8 +96,10 @@ class Draw:
         if self.local is not None:
             neighbours = LocalVariance(self.local, noise.astype(self.local.scales.dtype))
         lookups = tuple(
-            each.lookup(np.sqrt(each.variance * each.spreads / (1 + blocks.strengths))[:, None])
-            for each, blocks in zip(posterior.design.sparse, posterior.labels, strict=True)
+            each.lookup(np.sqrt(each.variance * each.spreads / (1 + strengths))[:, None])
+            for each, strengths in zip(
+                posterior.design.sparse, posterior.label_strengths, strict=True
+            )
             if each.source
         )
         missed = priors.GAIN * float(noise.mean() / np.sum(posterior.scales**2))

@@ -16,7 +16,15 @@ from scipy.optimize import nnls
 from posfn._base.linalg import cholesky, squared_norms, times_upper
 from posfn._base.progress import counted
 from posfn._base.typing import FloatArray
-from posfn._latent.blocks import Blocks, LabelBlocks, Near, NearBlocks, backfitted, whitened
+from posfn._latent.blocks import (
+    Blocks,
+    LabelBlocks,
+    Near,
+    NearBlocks,
+    backfitted,
+    label_doubts,
+    whitened,
+)
 from posfn._latent.design import Design
 from posfn._latent.sizes import ALL_ROWS
 
@@ -53,10 +61,9 @@ class Posterior:
         self.labels = [
             LabelBlocks(e.codes, scales, e.variance / self.noise * e.spreads) for e in design.sparse
         ]
-        self._blocks: list[Blocks] = [
-            *self.labels,
-            *([NearBlocks.of(near, scales)] if near else []),
-        ]
+        self._local = NearBlocks.of(near, scales) if near else None
+        self._blocks: list[Blocks] = [*self.labels, *([self._local] if self._local else [])]
+        self._label_doubts, self.label_strengths = label_doubts(self.labels)
         n_rows, dtype = len(scales), design.features.dtype
         #: Whether the whitened features are kept, which `influence` and `shared` need.
         self.is_whole = n_rows <= ALL_ROWS or n_rows * len(design.owners) <= _WHOLE_ENTRIES
@@ -102,14 +109,18 @@ class Posterior:
             linear, probes = images[:, 0].astype(float), images[:, 1:]
             probes *= self.scales[:, None]
             self._probed = squared_norms(self._whiten(self._whiten(probes), back=True))
-        parts, self.residuals = backfitted(self._blocks, self.target - self.scales * linear)
+        parts, self.residuals = backfitted(self._blocks, left := self.target - self.scales * linear)
+        if updates and len(self.labels) > 1:  # whitening by each in turn has hidden some misfit
+            self.noise *= max(self.residuals @ left / (np.sum(self._whiten(left) ** 2) + 1e-300), 1)
         self.values = linear + sum(parts)
         self.local = parts[-1] if self.near else 0.0  #: that term's values
         self.effects, sparse = [], []
-        for each, blocks, values in zip(self.design.sparse, self.labels, parts, strict=False):
-            self.effects.append(effects := np.zeros(len(blocks.strengths)))
+        for each, strengths, values in zip(
+            self.design.sparse, self.label_strengths, parts, strict=False
+        ):
+            self.effects.append(effects := np.zeros(len(strengths)))
             effects[each.codes] = values
-            sparse.append(each.updated(effects, blocks.strengths) if updates else each)
+            sparse.append(each.updated(effects, strengths) if updates else each)
         self.sparse = tuple(sparse)
 
     def probed(self, count: int) -> FloatArray:
@@ -186,8 +197,8 @@ class Posterior:
 
     @cached_property
     def leverages(self) -> FloatArray:
-        # The terms' doubts about a row add up, and each is 1 / kept - 1.
-        kept = 1 / sum((1 / each.kept - 1 for each in self._blocks), np.ones(len(self.scales)))
+        local = 1 / self._local.kept if self._local else np.ones(len(self.scales))
+        kept = 1 / (local + self._label_doubts)
         if self.is_whole:
             dense = squared_norms(self.influence)
         else:

@@ -27,4 +27,4 @@ def neighbourhood_rows(n_rows: int) -> int:
 
 
 def most_landmarks(n_rows: int) -> int:
-    return int(min(4 * n_rows**0.5, 600 * growth(n_rows, 1 / 6)))
+    return int(min(4 * n_rows**0.5, 600 * growth(n_rows, 1 / 9)))

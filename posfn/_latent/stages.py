@@ -123,7 +123,8 @@ def _with_fine_terms(
 ) -> tuple[Terms, Fit]:
     """Look for the terms that only the rows' true density shows: single days, and a local one."""
     if (dated := with_days(fit, terms.additive, rows, recipe.rows)) is not fit:
-        terms = replace(terms, sparse=tuple(e.prior for e in dated.design.sparse if e.source))
+        days = dated.design.sparse[len(fit.design.sparse) :]
+        terms = replace(terms, sparse=(*terms.sparse, *(each.prior for each in days)))
         fit = refined(dated, rows)
     # Among proportions a local term would take each rare event for a feature of its place.
     if broad is not None and fit.likelihood.trials is None:

@@ -133,6 +133,19 @@ def test_each_of_thousands_of_labels_has_its_own_effect(n_rows, n_labels):
     assert std / fitted > 0.5
 
 
+def test_two_columns_of_rare_labels_leave_rows_out_as_dense_indicators_do():
+    rng = np.random.default_rng(0)
+    codes, effects = rng.integers(250, size=(2, 600)), rng.normal(0, 0.5, (2, 250))
+    target = effects[0, codes[0]] + effects[1, codes[1]] + rng.normal(0, 0.2, 600)
+    level = Design.of(np.ones((600, 1)), 0, 1.0)
+    dense = level.beside(Design.of(np.hstack(np.eye(250)[codes]), 1, 0.25))
+    sparse = level.with_sparse(*(Indicators(own, 0.25, np.ones(250)) for own in codes))
+    exact, found = (
+        posterior.Posterior(each, np.ones(600), target, 0.04).left_out() for each in (dense, sparse)
+    )
+    assert rms(found - exact) < 0.1 * rms(exact - target)
+
+
 def test_quantiles_beside_many_labels_hold_on_new_rows():
     (X, y, _), (new, new_y, _) = customers(4_000, 800), customers(3_000, 800, seed=1)
     is_seen = new.customer.isin(X.customer).to_numpy()
