@@ -30,7 +30,9 @@ def fit_members(
     judge = fit.likelihood
 
     def error(fit: Fit) -> float:
-        return judge.deviance(rows, fit.left_out_means(rows))
+        deviance = judge.deviance(rows, fit.left_out_means(rows))
+        fit.posterior.lighten()
+        return deviance
 
     def refitted(fit: Fit, likelihood: Likelihood) -> Fit:
         return fit.measured(rows).under(likelihood).improved(rows, near=near, n_updates=2)
