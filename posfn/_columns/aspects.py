@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Column, Columns
 from posfn._columns.coordinates import Coordinate, Cycle, Jump, Levels, Line, Missing, Trend
-from posfn._columns.trends import YEARS, is_time, time_blocks
+from posfn._columns.trends import YEARS, Path, is_time, time_blocks
 from posfn._columns.warp import fit_warp
 
 _SMOOTH_SCALE, _SMOOTH_FEATURES = 3.0, 6  # in standard deviations of the warped column
@@ -25,7 +25,7 @@ _TIME_KNOTS = 200
 _KNOT_SPACINGS = 2.5  # in the length scale of a rough block
 _MARGIN = 3.0  # of the grid beyond the data, within which the rough block fades
 _SETTLING = 0.1  # how far beyond the data the smooth block still moves
-_PILE, _JUMP_WIDTH = 5, 0.1  # beside a typical value's rows, and the gap to the next value
+_PILE = 5  # beside a typical value's rows
 CODE_SIZE = 16  # more levels than this get random codes, which are nearly as far apart
 DENSE_LABELS = 500  # in all. Wider columns get no features
 _RARE = 3  # rows: the joint kernels keep a label with about so few near the mean
@@ -42,11 +42,15 @@ class Aspect:
     lines: tuple[Line, ...] = ()  #: of a trend: straightened, as it is if that differs, and a jump
     sparse: Levels | None = None  #: labels too many for a block, with their effects' deviation
 
+    @property
+    def is_time(self) -> bool:
+        return any(isinstance(block, Path) for block in self.blocks)
+
 
 def find_aspects(
     columns: Columns, X: FloatArray, y: FloatArray, most_knots: int = KNOTS
 ) -> list[Aspect]:
-    """Return the aspects that vary on X. `y` only orders labels, so that their names do not."""
+    """Return the aspects that vary on X. `y` orders labels, so that their names do not."""
     n_numeric = sum(column.kind != "labels" for column in columns.each)
     n_knots = min(_ALL_KNOTS // max(n_numeric, 1), most_knots)
     n_knots = min(n_knots, max((2 * len(X) + 100) // max(n_numeric, 1), _SMOOTH_FEATURES))
@@ -62,7 +66,7 @@ def find_aspects(
             aspects += _levels(blank, x, y, is_sparse=len(column.labels) > max(widest, CODE_SIZE))
             continue
         aspects += _levels(Missing(position, np.empty((2, 0))), x, y)
-        for aspect in _curves(position, column, x[~missing], n_knots):
+        for aspect in _curves(position, column, x[~missing], y[~missing], n_knots):
             if not aspect.blocks:
                 aspects.append(aspect)
                 continue
@@ -182,7 +186,9 @@ def _trust(n_rows: Any) -> Any:
     return (n_rows - 1) / (n_rows + _RARE)
 
 
-def _curves(position: int, column: Column, x: FloatArray, n_knots: int) -> Iterator[Aspect]:
+def _curves(
+    position: int, column: Column, x: FloatArray, y: FloatArray, n_knots: int
+) -> Iterator[Aspect]:
     if len(x) == 0 or np.ptp(x) == 0:
         return
     if column.period is not None:
@@ -191,9 +197,12 @@ def _curves(position: int, column: Column, x: FloatArray, n_knots: int) -> Itera
     yield _trend(position, x, n_knots)
     step, is_years = np.median(np.diff(np.unique(x))), YEARS[0] <= x.min() and x.max() <= YEARS[1]
     if column.kind == "dates":
+        # A cycle would take the zeros before a launch for a season.
+        active = np.ptp(x[y != 0]) if y.any() else 0.0
         for period, needed, knots in _CALENDAR:
             # Monthly dates fall on every weekday, but say nothing of the week.
-            if np.ptp(x) >= needed * period and (step < period / 2 or period > 7):
+            is_long = np.ptp(x) >= needed * period and active >= period
+            if is_long and (step < period / 2 or period > 7):
                 yield from _cycle(position, x, period, knots)
     elif is_years and step < 0.4 and np.ptp(x) >= 2 and is_time(column, x, []):
         yield from _cycle(position, x, 1.0, _CALENDAR[0][2])
@@ -231,8 +240,7 @@ def _jumps(position: int, x: FloatArray) -> tuple[Jump, ...]:
     distinct, counts = np.unique(x, return_counts=True)
     if len(distinct) <= KNOTS or counts[0] < _PILE * np.median(counts):
         return ()
-    gap, table = distinct[1] - distinct[0], np.array([[0.5 / _JUMP_WIDTH]])
-    return (Jump(position, table, distinct[0] + gap / 2, gap, _JUMP_WIDTH, (0, 0), _JUMP_WIDTH),)
+    return (Jump.between(position, *distinct[:2]),)
 
 
 def _line(position: int, x: FloatArray, origin: float, scale: float) -> Line:

@@ -15,6 +15,8 @@ from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.warp import Warp
 from posfn._stored import Part
 
+_JUMP_WIDTH = 0.1  # beside the gap in which it lies
+
 
 @dataclass(frozen=True, eq=False)
 class Coordinate(Part, ABC):
@@ -82,6 +84,11 @@ class Line(Coordinate):
 
 class Jump(Line):
     """A line of no length, which is a smooth step."""
+
+    @classmethod
+    def between(cls, column: int, low: float, high: float, height: float = 1.0) -> Self:
+        table, gap = np.array([[height / 2 / _JUMP_WIDTH]]), high - low
+        return cls(column, table, low + gap / 2, gap, _JUMP_WIDTH, (0, 0), _JUMP_WIDTH)
 
 
 @dataclass(frozen=True, eq=False)

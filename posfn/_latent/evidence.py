@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from posfn._base.typing import FloatArray
+from posfn._latent import priors
 from posfn._latent.design import Design
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.posterior import Posterior
@@ -17,6 +18,7 @@ from posfn._latent.rows import Rows
 
 _SETTLED = 0.1  # of the noise's deviation: a smaller step ends the scoring
 _RESTORING_STEPS = 4
+_REVIVED = 0.01  # the variance from which a term that too much noise had hidden starts again
 _FIRST_STEP, _LARGEST_STEP = 0.4, 0.7  # in a logarithm
 
 
@@ -94,6 +96,18 @@ class Fit:
             return self, rows
         return self.improved(restored, _RESTORING_STEPS, **options).measured(restored), restored
 
+    def without_grain(self, rows: Rows) -> Self:
+        """Go on with no least noise if the fit foresees the zeros, as on a shop's closed days."""
+        judge, design = self.likelihood, self.design
+        most_left = priors.FORESEEN * judge.deviance(rows, np.ones(len(rows)))
+        if not judge.grain or judge.deviance(rows, self.left_out_means(rows)) >= most_left:
+            return self
+        fit = self.measured(rows).under(replace(judge, grain=0.0))
+        design = replace(design, variances=np.maximum(design.variances, _REVIVED))
+        return (
+            replace(fit, design=design).improved(rows, _RESTORING_STEPS, n_updates=3).measured(rows)
+        )
+
     def improved(self, rows: Rows, most: int = 1, *, held: Any = 0.0, **options: Any) -> Self:
         """Take up to `most` steps of scoring. `held` is a part of the values that stays fixed."""
         fit, likelihood = self, self.likelihood
@@ -102,6 +116,7 @@ class Fit:
             scales, target, options["misfit"] = likelihood.linearised(
                 rows, fit.values, fit.doubts, fit.noise
             )
+            options["n_silent"] = likelihood.n_silent(rows, fit.values, fit.noise)
             last = Posterior(fit.design, scales, target - scales * held, fit.noise, **options)
             old, design = (
                 fit.values,

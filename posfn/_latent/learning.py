@@ -18,6 +18,7 @@ from posfn._latent.inputs import choose_inputs, relevance_of
 from posfn._latent.joint import Joint, landmark_count
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.rows import Rows
+from posfn._latent.shifts import with_shift
 from posfn._latent.sizes import ALL_ROWS, broad_rows
 from posfn._latent.terms import PLAIN, Terms, by_block, is_of, owners_of
 
@@ -41,19 +42,11 @@ def learn_terms(
 
     `rows` are among `every`. The features `extra` are fitted beside them.
     """
-    blocks = tuple(block for aspect in aspects for block in (*aspect.blocks, *aspect.lines))
-    design = Design.of(evaluate(blocks, rows.X), owners_of(blocks), 1 / max(len(blocks), 10))
-    # The more blocks compete for each row, beyond one column's, the more
-    # evidence each must bring.
-    design = replace(design, thrift=float(np.clip((len(blocks) - 4) / len(rows), 0, 1)))
-    wide = sorted((a.sparse for a in aspects if a.sparse), key=lambda each: -len(each.table))
-    design = design.with_sparse(*(Indicators.of(each, rows.X) for each in wide))
     n_rows = len(every) if len(every) > ALL_ROWS else len(rows)
-    design = replace(design.beside(level_design(len(rows))).beside(extra), n_signed=0)
-    fit = Fit.start(likelihoods[0], design, 0.3, rows)
-    if n_rows == len(rows) and not (is_kept := without_idle_time(fit, blocks, rows)).all():
-        blocks, fit = _keeping(is_kept, blocks, fit)
-    fit = fit.improved(rows, n_updates=3).measured(rows)
+    aspects, blocks, fit = first_fit(
+        aspects, rows, likelihoods[0], extra, is_sample=n_rows > len(rows)
+    )
+    n_wide = sum(bool(aspect.sparse) for aspect in aspects)
     # A term that one wild row decides fits that row well, so only the other rows can tell.
     trust = fit.likelihood.trust(fit.likelihood.residuals(rows, fit.left_out_means(rows)))
     fit = fit.improved(rows := replace(rows, weights=rows.weights * trust**2), n_updates=3)
@@ -84,7 +77,7 @@ def learn_terms(
 
     def terms(variances: FloatArray, noise: float, inputs: Any = (), joints: Any = ()) -> Terms:
         variances = np.maximum(variances, _REVIVED * (n_rows > len(rows)))
-        sparse = tuple(each.prior for each in fit.design.sparse[: len(wide)])
+        sparse = tuple(each.prior for each in fit.design.sparse[:n_wide])
         return Terms(_scaled(blocks, variances), inputs, joints, None, noise, likelihoods, sparse)
 
     if not (aspects and interactions):
@@ -125,10 +118,32 @@ def learn_terms(
     return terms(variances, noise, (*lines, *inputs.coordinates), joints), broad
 
 
+def first_fit(
+    aspects: list[Aspect], rows: Rows, likelihood: Likelihood, extra: Design, *, is_sample: bool
+) -> tuple[list[Aspect], tuple[Coordinate, ...], Fit]:
+    """Return the aspects with any shifts in time, their blocks, and a rough fit of those."""
+    while True:
+        blocks = tuple(block for aspect in aspects for block in (*aspect.blocks, *aspect.lines))
+        design = Design.of(evaluate(blocks, rows.X), owners_of(blocks), 1 / max(len(blocks), 10))
+        # The more blocks compete for each row, beyond one column's, the more
+        # evidence each must bring.
+        design = replace(design, thrift=float(np.clip((len(blocks) - 4) / len(rows), 0, 1)))
+        wide = sorted((a.sparse for a in aspects if a.sparse), key=lambda each: -len(each.table))
+        design = design.with_sparse(*(Indicators.of(each, rows.X) for each in wide))
+        design = replace(design.beside(level_design(len(rows))).beside(extra), n_signed=0)
+        fit = Fit.start(likelihood, design, 0.3, rows)
+        if not (is_sample or (is_kept := without_idle_time(fit, blocks, rows)).all()):
+            blocks, fit = _keeping(is_kept, blocks, fit)
+        fit = fit.improved(rows, n_updates=3).measured(rows).without_grain(rows)
+        if not (shifted := with_shift(aspects, fit.posterior, rows.X)):
+            return aspects, blocks, fit
+        aspects = shifted
+
+
 def _is_lone_series(aspects: list[Aspect]) -> bool:
     """Tell whether there is only time and one cycle of it, whose drift is their interaction."""
-    is_time = any(isinstance(block, Path) for block in aspects[0].blocks)
-    return is_time and len(aspects) <= 2 and aspects[-1].inputs.column == aspects[0].inputs.column
+    first, last = aspects[0], aspects[-1]
+    return first.is_time and len(aspects) <= 2 and last.inputs.column == first.inputs.column
 
 
 def _keeping(

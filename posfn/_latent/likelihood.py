@@ -114,6 +114,13 @@ class Likelihood(Part):
         room = np.abs(self.link.inverse(rows.y) - values) * (scales + 1 / (doubts * scales + _TINY))
         return scales, scales * values + np.minimum(pulls, room), 0.0
 
+    def n_silent(self, rows: Rows, values: FloatArray, noise: float) -> float:
+        """Count the zeros that were foreseen. They would make the other rows seem less noisy."""
+        if self.least_noise or self.link.name == "plain" or not (is_zero := rows.y == 0).any():
+            return 0.0
+        sizes = self.residuals(rows, self.link(values)[0])[is_zero] / self.link.spread
+        return float(np.maximum(1 - sizes**2 / noise, 0).sum())
+
     def residuals(self, rows: Rows, means: FloatArray) -> FloatArray:
         return np.sqrt(rows.weights / self.variances(means)) * (rows.y - means)
 
@@ -152,11 +159,12 @@ class Likelihood(Part):
         return float(rows.weights @ ((rows.y - means) ** 2 * precisions) / 3)
 
     def like(self, other: Self) -> Self:
-        """Return this link with the other's variance and corner."""
+        """Return this link with the other's variance and corner, and no grain if that has none."""
         link = replace(self.link, corner=other.link.corner)
         # Only under "log" does a higher power leave the rows' weights even.
         power = other.power if link.name == "log" else min(other.power, 1.0)
-        return replace(self, link=link, power=power, shift=other.shift)
+        grain = self.grain if other.grain else 0.0
+        return replace(self, link=link, power=power, shift=other.shift, grain=grain)
 
     def with_noise_of(self, rows: Rows, means: FloatArray) -> Self:
         """Return the likeliest variance, given means that did not see their rows."""

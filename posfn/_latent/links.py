@@ -1,9 +1,5 @@
 """Choose the members: the likelihoods under which the latent function predicts best."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from posfn._latent import priors
 from posfn._latent.blocks import Near
 from posfn._latent.evidence import Fit
@@ -27,6 +23,7 @@ def fit_members(
     fit: Fit, likelihoods: tuple[Likelihood, ...], rows: Rows, near: Near | None
 ) -> list[Fit]:
     """Go on from `fit` under the best likelihoods, with the local term if that predicts better."""
+    fit = fit.without_grain(rows)
     judge = fit.likelihood
 
     def error(fit: Fit) -> float:
@@ -37,8 +34,6 @@ def fit_members(
     def refitted(fit: Fit, likelihood: Likelihood) -> Fit:
         return fit.measured(rows).under(likelihood).improved(rows, near=near, n_updates=2)
 
-    if judge.grain and error(fit) < priors.FORESEEN * judge.deviance(rows, np.ones(len(rows))):
-        fit = fit.measured(rows).under(judge := replace(judge, grain=0.0)).improved(rows, STEPS)
     if near is not None:  # uneven noise can pass for a local term, but then it predicts no better
         fit = min(fit, fit.measured(rows).improved(rows, near=near), key=error)
     judge, near = judge.with_noise_of(rows, fit.left_out_means(rows)), fit.posterior.near
@@ -48,9 +43,10 @@ def fit_members(
     for each in likelihoods[1:]:
         if len(fits) > 1 and fits[0].likelihood.link.name != "sqrt":
             break  # it lies between the other two links, so the last is further off
-        rival = refitted(fit, replace(each.like(judge), grain=judge.grain))
+        rival = refitted(fit, each.like(judge))
         if error(rival) < error(fits[0]):
             fits.insert(0, rival.measured(rows).improved(rows, STEPS, near=near))
         else:
             fits.append(rival)
-    return sorted(fits, key=error)[:MEMBERS]
+    ranked = sorted(((error(each), each) for each in fits), key=lambda pair: pair[0])[:MEMBERS]
+    return [each for own, each in ranked if not own > priors.WORST_MEMBER * ranked[0][0]]

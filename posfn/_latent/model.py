@@ -6,7 +6,7 @@ their average.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from posfn._columns.trends import Path
 from posfn._latent import priors
 from posfn._latent.draws import Draw
 from posfn._latent.groups import group_design, is_constant_in_groups
+from posfn._latent.learning import first_fit
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.members import Members
 from posfn._latent.monotone import Monotone
@@ -139,11 +140,15 @@ def fit_latent(
     aspects = with_trends(aspects, columns, free.X, interactions=interactions)
     hidden = group_design(columns, rows).beside(monotone.curved if monotone else None)
     steps = monotone.growth if monotone else None
+    is_few = len(rows) <= ALL_ROWS and _has_few_rows(rows)
+    if is_few and any(aspect.is_time for aspect in aspects):
+        # A draw that lacked the rows beside a shift would misplace it.
+        extra = hidden.beside(steps.design if steps else None)
+        aspects = first_fit(aspects, free, likelihoods[0], extra, is_sample=False)[0]
     recipe = Recipe(
         free, rows.X, aspects, likelihoods, hidden, steps, interactions, is_exact, n_landmarks
     )
 
-    is_few = len(rows) <= ALL_ROWS and _has_few_rows(rows)
     folds = _folds(rows) if is_few or rows.groups is not None else []
     trains: list[Any] = [train for train, _ in folds] if is_few else []
     given = kernel.draws if isinstance(kernel, TableKernel) else (kernel,)
@@ -151,6 +156,8 @@ def fit_latent(
         fit_draw(recipe, train, given[index % len(given)], seed + index)
         for index, train in enumerate(trains or [slice(None)])
     ]
+    count = max(len(draw.members) for draw in draws)  # a lone member stands for them all
+    draws = [replace(draw, members=(draw.members * count)[:count]) for draw in draws]
     learned = TableKernel(draws[0].terms, columns, tuple(draw.terms for draw in draws[1:]))
     return Latent(rows, learned if kernel is None else clone(kernel), draws, folds, interactions)
 

@@ -38,7 +38,8 @@ class Posterior:
     """The weights given the rows, and MacKay's next guess at the settings of greatest evidence.
 
     It takes `n_updates` such guesses, and uses all but the last. `misfit` is what no weights can
-    explain beside the rows. If the noise `is_known`, `least_noise` is also the likeliest.
+    explain beside the rows, and `n_silent` rows say nothing of the noise. If that `is_known`,
+    `least_noise` is also the likeliest.
     """
 
     weights: FloatArray
@@ -55,6 +56,7 @@ class Posterior:
         is_known: bool = False,
         near: Near | None = None,
         misfit: float = 0.0,
+        n_silent: float = 0.0,
     ) -> None:
         self.design, self.scales, self.target, self.near = design, scales, target, near
         self.variances, self.noise = design.variances, max(noise, least_noise)
@@ -73,7 +75,7 @@ class Posterior:
         else:
             gram = reduce(np.add, self._grams())
         gram[-1, -1] += misfit
-        count = int(np.count_nonzero(scales))
+        count = np.count_nonzero(scales) - n_silent
         if is_known:
             gram[-1, -1] += KNOWN_NOISE_ROWS * least_noise
             count += KNOWN_NOISE_ROWS
@@ -83,11 +85,11 @@ class Posterior:
             if n_updates:
                 self._update(gram, count, least_noise)
         self.strengths = np.diag(gram)[:-1] * self.priors  #: each feature's signal over noise
-        if count := design.n_signed:
+        if last := design.n_signed:
             # The free weights come first, so the rest of the root has them integrated out.
-            signed = nnls(root[-count:, -count:].T, moment[-count:], maxiter=100 * len(root))[0]
-            moment[-count:] = signed @ root[-count:, -count:]
-            self.weights = np.append((self.factor @ moment)[:-count], signed)
+            signed = nnls(root[-last:, -last:].T, moment[-last:], maxiter=100 * len(root))[0]
+            moment[-last:] = signed @ root[-last:, -last:]
+            self.weights = np.append((self.factor @ moment)[:-last], signed)
         self._explain(bool(n_updates))
 
     def _grams(self) -> Iterator[FloatArray]:
@@ -136,7 +138,7 @@ class Posterior:
         self.weights = self.factor @ moment
         return root, moment
 
-    def _update(self, gram: FloatArray, count: int, least_noise: float) -> None:
+    def _update(self, gram: FloatArray, count: float, least_noise: float) -> None:
         owners, weights = self.design.owners, self.weights
         least = _RESOLUTION[self.design.features.dtype.type]
         freedom = np.bincount(owners, 1 - squared_norms(self.factor) / self.priors)

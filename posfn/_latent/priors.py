@@ -35,6 +35,9 @@ LOCAL_GAIN = (4.0, 1.5)
 # have many pairs, so those need some more squared score too.
 CLEAR_SCORE, PRODUCT_GAIN = 5.0, 20.0
 
+# A column of time has at most so many shifts in its level, each at first of this size.
+SHIFTS, SHIFT = 3, 3.0
+
 # The degrees of freedom of the days' effects.
 DAY_FREEDOM = 3.0
 
@@ -70,8 +73,9 @@ SCALE_PRECISION, LOCAL_PRECISION = 2.0, 0.3
 # main effects. It starts large, or the columns' curves would keep what it explains better.
 STATIONARY_SHARE, STATIONARY_VARIANCE = 0.75, 5.0
 
-# How far a member's share may be from an equal one.
-SHARE_DEVIATION = 0.3
+# How far a member's share may be from an equal one. A member with this multiple of the best one's
+# deviance gets none, or its errors would pass for doubt about the fit.
+SHARE_DEVIATION, WORST_MEMBER = 0.3, 2.0
 
 # How far a head's root may be from the latent one: a little if both estimate the mean.
 MEAN_DEPARTURE, DEPARTURE = 0.02, 2.0
