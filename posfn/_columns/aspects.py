@@ -15,6 +15,7 @@ from scipy.spatial.distance import cdist
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Column, Columns
 from posfn._columns.coordinates import Coordinate, Cycle, Jump, Levels, Line, Missing, Trend
+from posfn._columns.launches import launches
 from posfn._columns.trends import YEARS, Path, is_time, time_blocks
 from posfn._columns.warp import fit_warp
 
@@ -85,7 +86,7 @@ def find_aspects(
 
 
 def with_trends(
-    aspects: list[Aspect], columns: Columns, X: FloatArray, *, interactions: bool
+    aspects: list[Aspect], columns: Columns, X: FloatArray, y: FloatArray, *, interactions: bool
 ) -> list[Aspect]:
     """Give each column of time the blocks that go on past its end, in place of its curves."""
     labelled = [each for each in aspects if type(each.inputs) is Levels]
@@ -111,6 +112,9 @@ def with_trends(
         periods = [cycle.period for cycle in cycles if isinstance(cycle, Cycle)]
         labels = [b for each in labelled for b in each.blocks if interactions and position == main]
         blocks = time_blocks(position, x[~np.isnan(x)], periods, labels, max(n_knots, KNOTS))
+        for each in labelled if interactions and position == main else ():
+            assert isinstance(each.inputs, Levels)
+            blocks += tuple(launches(position, each.inputs, X, y))
         result[index] = replace(
             aspects[index], blocks=blocks, lines=(), inputs=_held(aspects[index])
         )

@@ -50,6 +50,7 @@ def latent_for(
     likelihoods = likelihoods_for(
         plan.links,
         rows,
+        power=plan.power,
         is_robust=plan.is_robust,
         is_exact=len(plan.links) == 1 or not plan.interactions,
     )

@@ -60,7 +60,7 @@ def plan_regression(
     if loss in _POWERS:
         _check_amounts(squared, loss, power := _POWERS[loss] or float(power))
         means = np.full(len(squared.y), np.average(squared.y, weights=squared.weights) or 1.0)
-        return TweedieRegression(**fields, power=power, means=means), plan
+        return TweedieRegression(**fields, power=power, means=means), replace(plan, power=power)
     if loss == "binomial":
         _check_proportions(squared.y)
         return BinomialRegression(**fields), replace(plan, links=("logit",))

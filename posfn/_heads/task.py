@@ -83,6 +83,7 @@ class Plan:
 
     # On the latent model.
     links: tuple[str, ...] = LINKS
+    power: float = 1.0  #: of the mean, in the variance that the loss assumes
     interactions: bool = True
     tail: float = 0.01  #: the share at each end that may be gross outliers
     is_robust: bool = False  #: it follows about the median

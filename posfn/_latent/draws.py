@@ -120,6 +120,6 @@ class Draw:
         whole, is_free = fit.posterior, np.zeros(len(fit.design.owners), bool)
         is_free[np.flatnonzero(is_of(self.terms.additive, *PLAIN))] = True
         information = whole.strengths / whole.priors + 1e-300
-        floors = is_free * _FREE_STRENGTH * fit.noise / information
+        floors = (is_free & (whole.strengths > 0)) * _FREE_STRENGTH * fit.noise / information
         design = replace(fit.design, variances=np.maximum(fit.design.variances, floors))
         return Posterior(design, whole.scales, whole.target, fit.noise)

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from posfn._base.typing import FloatArray
-from posfn._latent import priors
 from posfn._latent.design import Design
 from posfn._latent.likelihood import Likelihood
 from posfn._latent.posterior import Posterior
@@ -39,7 +38,10 @@ class Fit:
         """Start at the targets themselves, but off the bounds."""
         means = rows.y
         if likelihood.link.name != "plain":
-            share = 0.1 if likelihood.trials is None else 1 / (1 + likelihood.trials * rows.weights)
+            share: Any = likelihood.shift if likelihood.declared else 0.1
+            share = (
+                share if likelihood.trials is None else 1 / (1 + likelihood.trials * rows.weights)
+            )
             means = share + (1 - share) * np.clip(rows.y, 0, likelihood.link.top)
         return cls(likelihood, design, noise, likelihood.link.inverse(means))
 
@@ -99,8 +101,7 @@ class Fit:
     def without_grain(self, rows: Rows) -> Self:
         """Go on with no least noise if the fit foresees the zeros, as on a shop's closed days."""
         judge, design = self.likelihood, self.design
-        most_left = priors.FORESEEN * judge.deviance(rows, np.ones(len(rows)))
-        if not judge.grain or judge.deviance(rows, self.left_out_means(rows)) >= most_left:
+        if not (judge.grain and judge.foresees_zeros(rows, self.left_out_means(rows))):
             return self
         fit = self.measured(rows).under(replace(judge, grain=0.0))
         design = replace(design, variances=np.maximum(design.variances, _REVIVED))

@@ -79,6 +79,8 @@ class Likelihood(Part):
     is_robust: bool = False  #: it resists outliers of any size, and so follows about the median
     trials: float | None = None  #: for proportions, those of a row of unit weight
     grain: float = 0.0  #: the least amount that a row has if it has any, where some have none
+    zeros: float = 0.0  #: the share of those
+    declared: tuple[tuple[float, float], ...] = ()  #: the power and the shift of the user's loss
 
     def variances(self, means: FloatArray) -> FloatArray:
         if self.trials is not None:
@@ -91,12 +93,14 @@ class Likelihood(Part):
     def least_noise(self) -> float:
         """The noise that the trials imply, or that any amount has if it is 0 or at least `grain`.
 
-        Without it, a few rare events would pass for a sharp function with no noise.
+        Without it, a few rare events would pass for a sharp function with no noise. It is largest
+        where half of the rows are zero, so a few zeros imply little.
         """
         if self.trials is not None:
             return 1 / self.trials
         mean = np.array([min(self.grain / 2, 1.0)])
-        return float((mean * (self.grain - mean) / self.variances(mean))[0]) / self.link.spread**2
+        noise = float((mean * (self.grain - mean) / self.variances(mean))[0])
+        return min(2 * self.zeros, 1.0) * noise / self.link.spread**2
 
     @property
     def noise_options(self) -> dict[str, Any]:
@@ -114,12 +118,22 @@ class Likelihood(Part):
         room = np.abs(self.link.inverse(rows.y) - values) * (scales + 1 / (doubts * scales + _TINY))
         return scales, scales * values + np.minimum(pulls, room), 0.0
 
+    def foresees_zeros(self, rows: Rows, means: FloatArray) -> bool:
+        """Tell whether these means explain most of the deviance, or of which rows are zero."""
+        is_some = rows.weights * rows.y > 0
+        chances = np.minimum(rows.weights * means / self.grain, 1)
+        missed = np.mean((is_some - chances) ** 2) / (np.var(is_some) + 1e-300)
+        left = self.deviance(rows, means) / (self.deviance(rows, np.ones(len(rows))) + 1e-300)
+        return bool(min(missed, left) < priors.FORESEEN)
+
     def n_silent(self, rows: Rows, values: FloatArray, noise: float) -> float:
-        """Count the zeros that were foreseen. They would make the other rows seem less noisy."""
-        if self.least_noise or self.link.name == "plain" or not (is_zero := rows.y == 0).any():
+        """Count the foreseen zeros and the muted rows, which would hide the noise of the rest."""
+        is_zero = (rows.y == 0) & (not self.least_noise and self.link.name != "plain")
+        if not (is_zero | rows.is_light).any():
             return 0.0
-        sizes = self.residuals(rows, self.link(values)[0])[is_zero] / self.link.spread
-        return float(np.maximum(1 - sizes**2 / noise, 0).sum())
+        lacks = 1 - (self.residuals(rows, self.link(values)[0]) / self.link.spread) ** 2 / noise
+        muted = max(float(lacks[rows.is_light & ~is_zero].sum()), 0.0)
+        return muted + float(np.maximum(lacks[is_zero], 0).sum())
 
     def residuals(self, rows: Rows, means: FloatArray) -> FloatArray:
         return np.sqrt(rows.weights / self.variances(means)) * (rows.y - means)
@@ -175,25 +189,38 @@ class Likelihood(Part):
             spreads = np.log(noise * option.variances(means)).sum()
             return float(spreads + (option.power - 1) ** 2)
 
-        return min((replace(self, power=p, shift=s) for p, s in priors.VARIANCES), key=cost)
+        options = (*priors.VARIANCES, *self.declared)
+        return min((replace(self, power=p, shift=s) for p, s in options), key=cost)
 
 
 def likelihoods_for(
-    names: tuple[str, ...], rows: Rows, *, is_robust: bool = False, is_exact: bool = False
+    names: tuple[str, ...],
+    rows: Rows,
+    *,
+    power: float = 1.0,
+    is_robust: bool = False,
+    is_exact: bool = False,
 ) -> tuple[Likelihood, ...]:
     """Return a likelihood for each link, in whose units the targets vary by about 1.
 
-    Unless it `is_exact`, the log link is damped past the largest target.
+    Unless it `is_exact`, the log link is damped past the largest target. A loss whose variance has
+    a `power` above 1 asks for small means to be right in ratio, so it starts from that link.
     """
     mean = float(np.average(rows.y, weights=rows.weights))
     spread = max(float(np.sqrt(np.average((rows.y - mean) ** 2, weights=rows.weights))), _TINY)
     if names == ("plain",):
         return (Likelihood(Link("plain", spread, mean), is_robust=is_robust),)
     top = np.inf if is_exact else max(float(rows.y.max()), 1.0)
-    links = (Link(name, min(spread, 1.0), top=top) for name in names)
+    links = [Link(name, min(spread, 1.0), top=top) for name in names]
     amounts = rows.weights * rows.y
     grain = float(amounts[amounts > 0].min()) if amounts.min() == 0 < amounts.max() else 0.0
-    return tuple(Likelihood(link, is_robust=is_robust, grain=grain) for link in links)
+    zeros = float(np.average(amounts == 0, weights=rows.weights))
+    shared = Likelihood(Link(), is_robust=is_robust, grain=grain, zeros=zeros)
+    if power > 1 and (rows.y > 0).any():
+        shift = min(float(np.quantile(rows.y[rows.y > 0], priors.SMALL_SHARE)), shared.shift)
+        shared = replace(shared, power=power, shift=shift, declared=((power, shift),))
+        links.sort(key=lambda link: link.name != "log")
+    return tuple(replace(shared, link=link).like(shared) for link in links)
 
 
 def logit_likelihood(rows: Rows, ceiling: float, trials: FloatArray) -> Likelihood:

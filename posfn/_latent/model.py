@@ -97,7 +97,17 @@ class Latent:
             fit, left_out = draw.members[0].fit, draw.members[0].left_out
             return fit.noise * fit.posterior.doubts() * fit.likelihood.link(left_out)[1] ** 2
 
-        return self.rows.unit**2 * self.unseen(of)
+        return self.rows.unit**2 * (self.unseen(of) + self.level_doubt * self.held_out[:, 0] ** 4)
+
+    @cached_property
+    def level_doubt(self) -> float:
+        """The relative variance of the total, from the part of wild rows that no term followed."""
+        rows, likelihood, means = self.rows, self.likelihood, self.own[:, 0] ** 2
+        if likelihood.is_robust or rows.untamed is None or not rows.weights @ rows.untamed > 0:
+            return 0.0
+        followed = means + likelihood.trust(likelihood.residuals(rows, means)) * (rows.y - means)
+        shares = rows.weights * (rows.untamed - followed) / (rows.weights @ np.abs(rows.untamed))
+        return float(shares @ shares)
 
     def members(self, more: FloatArray | None = None) -> Members:
         """Return the values as functions, then the first draw's functions of the weights `more`."""
@@ -137,7 +147,7 @@ def fit_latent(
     """
     free, n_knots = monotone.free_rows if monotone else rows, int(KNOTS * growth(len(rows), 1 / 6))
     aspects = [] if kernel else find_aspects(columns, free.X, rows.y, n_knots)
-    aspects = with_trends(aspects, columns, free.X, interactions=interactions)
+    aspects = with_trends(aspects, columns, free.X, rows.y, interactions=interactions)
     hidden = group_design(columns, rows).beside(monotone.curved if monotone else None)
     steps = monotone.growth if monotone else None
     is_few = len(rows) <= ALL_ROWS and _has_few_rows(rows)

@@ -14,6 +14,9 @@ CORNER, CORNERS = 0.01, (1e-3, 0.3)
 # centres the power on Poisson's.
 VARIANCES = ((0.0, 0.1), (0.5, 0.1), (1.0, 0.1), (1.0, 0.001), (1.5, 0.1), (1.25, 0.01))
 
+# Gamma and Tweedie loss add their own power, with this quantile of the positive targets as a shift.
+SMALL_SHARE = 0.02
+
 # A residual is wild beyond a multiple of a quantile of those on its side: about four deviations of
 # normal noise, or two if the fit should follow the median.
 REACH, ROBUST_REACH = (0.98, 1.5), (0.5, 3.0)

@@ -14,7 +14,7 @@ from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Levels, evaluate
 from posfn._latent.sizes import ALL_ROWS
 
-_LIGHTEST, _ONE_ROW, _HEAVIEST = 1e-2, 4.0, 1e2  # weights, beside a typical one
+_LIGHTEST, _LIGHT, _ONE_ROW, _HEAVIEST = 1e-5, 1e-2, 4.0, 1e2  # weights, beside a typical one
 _RUN = 8
 _NEIGHBOURS, _REFERENCE_ROWS = 5, 16_000
 
@@ -43,6 +43,11 @@ class Rows:
     def shares(self) -> FloatArray:
         """How much of each row is held out at a time. A very heavy one stands for many rows."""
         return np.minimum(_ONE_ROW * np.median(self.weights) / self.weights, 1)
+
+    @cached_property
+    def is_light(self) -> Any:
+        """Such a row has a small exposure, or else its weight only mutes it."""
+        return self.weights < _LIGHT * np.quantile(self.weights, 0.75, method="lower")
 
     def above_zero(self, columns: Columns, tail: float) -> Self:
         """Return the rows with targets of mean 1. Their bulk is all but `tail` at each end."""
@@ -74,7 +79,7 @@ def capped(weights: FloatArray) -> FloatArray:
 def ordered_rows(columns: Columns, given: Rows, seed: int) -> Rows:
     """Return the rows that weigh enough, from all of the user's with their own group labels."""
     X, y, weights = given.X, given.y, given.weights
-    # Very light rows say little of the fit, yet would count in full towards the noise.
+    # The lightest rows say nothing of the fit, yet would shape the warps and the ranges.
     rows = np.flatnonzero(
         weights >= _LIGHTEST * np.quantile(weights[weights > 0], 0.75, method="lower")
     )
@@ -144,7 +149,25 @@ def _tamed(columns: Columns, X: FloatArray, values: FloatArray, tail: float) -> 
         search.fit(evaluate(inputs, X[known]))
         near = search.kneighbors(evaluate(inputs, X[suspects]), return_distance=False)
         centres = np.median(values[near], axis=1)
+    for x in X.T:
+        centres = _borne_out(x, values, suspects, centres)
     # A narrow peak keeps its height, since the neighbours share it.
     room = np.abs(centres - np.clip(centres, low, high)) + reach / 2
     tamed[suspects] = np.clip(values[suspects], centres - room, centres + room)
     return tamed
+
+
+def _borne_out(
+    x: FloatArray, values: FloatArray, suspects: IntArray, centres: FloatArray
+) -> FloatArray:
+    """Move each centre to the median of the rows with the same x, if most are suspects too.
+
+    They are the days of a rare holiday, say, which need not be each other's neighbours.
+    """
+    keys, counts = np.unique(x[suspects], return_counts=True, equal_nan=False)
+    sizes = np.subtract(*(np.searchsorted(np.sort(x), keys, side) for side in ("right", "left")))
+    centres, own = centres.copy(), values[suspects]
+    for key in keys[(counts > 1) & (2 * counts > sizes)]:
+        median = np.median(values[x == key])
+        centres[(x[suspects] == key) & (np.abs(own - median) < np.abs(own - centres))] = median
+    return centres

@@ -13,6 +13,7 @@ from posfn._base.linalg import squared_norms
 from posfn._base.typing import FloatArray
 from posfn._columns.aspects import Aspect
 from posfn._columns.coordinates import Jump
+from posfn._columns.trends import Days
 from posfn._latent import priors
 from posfn._latent.posterior import Posterior
 
@@ -23,18 +24,21 @@ _ROUND_OFF = 1e-5
 def with_shift(aspects: list[Aspect], posterior: Posterior, X: FloatArray) -> list[Aspect] | None:
     """Return the aspects with one more shift, if what the fit leaves clearly calls for one."""
     for index, aspect in enumerate(aspects):
-        jumps, column = [b for b in aspect.blocks if isinstance(b, Jump)], aspect.inputs.column
-        if not aspect.is_time or len(jumps) >= priors.SHIFTS:
+        n_found = sum(isinstance(block, Jump | Days) for block in aspect.blocks)
+        if not aspect.is_time or n_found >= priors.SHIFTS:
             continue
-        gap = _clearest_gap(posterior, X[:, column])
-        if gap and not any(gap[0] < jump.origin < gap[1] for jump in jumps):
-            blocks = *aspect.blocks, Jump.between(column, *gap, priors.SHIFT)
-            return [*aspects[:index], replace(aspect, blocks=blocks), *aspects[index + 1 :]]
+        if block := _clearest(posterior, aspect.inputs.column, X[:, aspect.inputs.column]):
+            shifted = replace(aspect, blocks=(*aspect.blocks, block))
+            return [*aspects[:index], shifted, *aspects[index + 1 :]]
     return None
 
 
-def _clearest_gap(posterior: Posterior, x: FloatArray) -> tuple[float, float] | None:
-    """Return the two times between which a step has the highest z-score, if that is clear."""
+def _clearest(posterior: Posterior, column: int, x: FloatArray) -> Jump | Days | None:
+    """Return the step of the highest z-score, if that is clear.
+
+    A step at the last time alone is more often an unfinished period, so it does not last. Where
+    that time has a single row, the row is merely wild.
+    """
     order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
     times, starts = np.unique(x[order], return_index=True)
     if len(times) < 2 * _FEWEST_TIMES:
@@ -51,18 +55,24 @@ def _clearest_gap(posterior: Posterior, x: FloatArray) -> tuple[float, float] | 
     sizes = summed(scales**2) * (1 + _ROUND_OFF)
     explained = summed(influence * scales[:, None].astype(influence.dtype))
     variances = np.maximum(sizes - squared_norms(explained), _ROUND_OFF * sizes)
-    inner = slice(_FEWEST_TIMES - 1, -_FEWEST_TIMES)
-    best = inner.start + int(np.argmax((pulls**2 / variances)[inner]))
+    cuts, last = np.arange(_FEWEST_TIMES - 1, len(times) - _FEWEST_TIMES), len(times) - 2
+    if len(order) - starts[-1] > 1 and times[-1] - times[-2] >= 1:
+        cuts = np.append(cuts, last)
+    best = int(cuts[np.argmax((pulls**2 / variances)[cuts])])
     score, near = abs(pulls[best]) / variances[best] ** 0.5, slice(best - 1, best + 2)
     covariances = np.minimum.outer(sizes, sizes[near]) - explained @ explained[near].T
 
     # The shift itself has raised the noise. But the rows of one time may share more than the noise.
     others = (pulls - covariances[:, 1] * pulls[best] / variances[best]) / np.sqrt(variances)
     spread = max(
-        max(1 - score**2 / len(x), _ROUND_OFF) ** 0.5, np.median(np.abs(others)) / ndtri(0.75)
+        max(1 - score**2 / len(times), _ROUND_OFF) ** 0.5, np.median(np.abs(others)) / ndtri(0.75)
     )
+    if score <= priors.CLEAR_SCORE * spread:
+        return None
+    if best == last:
+        return replace(Days.of(column, times[-1:]), table=priors.SHIFT * np.eye(3, 1))
     # A spike is two opposite steps in a row, so the three steps round the gap must add up.
     total = np.linalg.lstsq(covariances[near], np.ones(3))[0]
     lasting = abs(total @ pulls[near]) / max(total.sum(), 1e-300) ** 0.5
-    is_clear = min(score, 2 * lasting) > priors.CLEAR_SCORE * spread
-    return (times[best], times[best + 1]) if is_clear else None
+    is_lasting = 2 * lasting > priors.CLEAR_SCORE * spread
+    return Jump.between(column, times[best], times[best + 1], priors.SHIFT) if is_lasting else None
