@@ -119,12 +119,10 @@ class Likelihood(Part):
         return scales, scales * values + np.minimum(pulls, room), 0.0
 
     def foresees_zeros(self, rows: Rows, means: FloatArray) -> bool:
-        """Tell whether these means explain most of the deviance, or of which rows are zero."""
+        """Tell whether these means show which rows are zero."""
         is_some = rows.weights * rows.y > 0
         chances = np.minimum(rows.weights * means / self.grain, 1)
-        missed = np.mean((is_some - chances) ** 2) / (np.var(is_some) + 1e-300)
-        left = self.deviance(rows, means) / (self.deviance(rows, np.ones(len(rows))) + 1e-300)
-        return bool(min(missed, left) < priors.FORESEEN)
+        return bool(np.mean((is_some - chances) ** 2) < priors.FORESEEN * np.var(is_some))
 
     def n_silent(self, rows: Rows, values: FloatArray, noise: float) -> float:
         """Count the foreseen zeros and the muted rows, which would hide the noise of the rest."""
@@ -216,8 +214,11 @@ def likelihoods_for(
     grain = float(amounts[amounts > 0].min()) if amounts.min() == 0 < amounts.max() else 0.0
     zeros = float(np.average(amounts == 0, weights=rows.weights))
     shared = Likelihood(Link(), is_robust=is_robust, grain=grain, zeros=zeros)
-    if power > 1 and (rows.y > 0).any():
-        shift = min(float(np.quantile(rows.y[rows.y > 0], priors.SMALL_SHARE)), shared.shift)
+    small = float(np.quantile(rows.y[rows.y > 0], priors.SMALL_SHARE)) if rows.y.max() > 0 else 1.0
+    if power == 1 and rows.y.min() > 0 and small < priors.VAST[0]:
+        power = priors.VAST[1]
+    if power > 1:
+        shift = min(small, shared.shift)
         shared = replace(shared, power=power, shift=shift, declared=((power, shift),))
         links.sort(key=lambda link: link.name != "log")
     return tuple(replace(shared, link=link).like(shared) for link in links)

@@ -16,6 +16,9 @@ VARIANCES = ((0.0, 0.1), (0.5, 0.1), (1.0, 0.1), (1.0, 0.001), (1.5, 0.1), (1.25
 
 # Gamma and Tweedie loss add their own power, with this quantile of the positive targets as a shift.
 SMALL_SHARE = 0.02
+# If that quantile is so small, the shifts above would drown it, and any loss adds this power. On a
+# narrower range it would cost the large targets more than it gave the small ones.
+VAST = 0.003, 1.5
 
 # A residual is wild beyond a multiple of a quantile of those on its side: about four deviations of
 # normal noise, or two if the fit should follow the median.
@@ -44,8 +47,8 @@ SHIFTS, SHIFT = 3, 3.0
 # The degrees of freedom of the days' effects.
 DAY_FREEDOM = 3.0
 
-# Events are as noisy as their size implies, unless the other rows foresee all but this share of
-# their deviance.
+# Events are as noisy as their size implies, unless the other rows foresee which rows have them,
+# to this share of a constant's squared error.
 FORESEEN = 0.2
 
 # The rows that the settings need before one fit's left-out errors are honest: for those that the
