@@ -201,12 +201,13 @@ def _curves(
     yield _trend(position, x, n_knots)
     step, is_years = np.median(np.diff(np.unique(x))), YEARS[0] <= x.min() and x.max() <= YEARS[1]
     if column.kind == "dates":
-        # A cycle would take the zeros before a launch for a season.
-        active = np.ptp(x[y != 0]) if y.any() else 0.0
+        first, last = (x[y != 0].min(), x[y != 0].max()) if y.any() else (x.min(), x.min())
         for period, needed, knots in _CALENDAR:
             # Monthly dates fall on every weekday, but say nothing of the week.
-            is_long = np.ptp(x) >= needed * period and active >= period
-            if is_long and (step < period / 2 or period > 7):
+            is_seen = step < period / 2 or period > 7
+            # A cycle would take the zeros before a recent launch for a season.
+            is_launch = last - first < period and x.max() - last < period / 12
+            if np.ptp(x) >= needed * period and is_seen and not is_launch:
                 yield from _cycle(position, x, period, knots)
     elif is_years and step < 0.4 and np.ptp(x) >= 2 and is_time(column, x, []):
         yield from _cycle(position, x, 1.0, _CALENDAR[0][2])

@@ -58,7 +58,6 @@ class LatentVariance(Part):
 
     draws: tuple[RootVariance, ...]
     members: Members
-    level: float  #: the relative variance of a factor on the whole fit
 
     @classmethod
     def of(cls, latent: Latent, members: Members) -> Self:
@@ -72,7 +71,7 @@ class LatentVariance(Part):
             )
             for draw in latent.draws
         )
-        return cls(tuple(draws), members, latent.level_doubt)
+        return cls(tuple(draws), members)
 
     def _means(self, X: FloatArray) -> FloatArray:
         return self.draws[0].unit * self.members.by_draw(X)[0] ** 2
@@ -80,14 +79,13 @@ class LatentVariance(Part):
     def __call__(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
         means = self._means(X)
         centres = means.mean(axis=(0, 2))
-        own = np.mean([draw(X, centres) for draw in self.draws], axis=0)
-        return own + means.var(axis=(0, 2)) + self.level * fitted**2
+        return np.mean([draw(X, centres) for draw in self.draws], axis=0) + means.var(axis=(0, 2))
 
     def loadings(self, X: FloatArray, fitted: FloatArray) -> FloatArray:
         means = np.hstack(list(self._means(X)))
         apart = (means - means.mean(axis=1)[:, None]) / np.sqrt(means.shape[1])
         own = (draw.loadings(X, fitted) / np.sqrt(len(self.draws)) for draw in self.draws)
-        return np.hstack([apart, *own, self.level**0.5 * fitted[:, None]])
+        return np.hstack([apart, *own])
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,16 +43,18 @@ class Doubt(Part):
 
     of_fit: Any  #: called with rows and their fit
     novelty: Novelty | None
+    level: float = 0.0  #: the relative variance of a factor on the whole fit
 
     def __call__(
         self, predict: Predict, X: FloatArray, fitted: FloatArray, *, with_groups: bool = True
     ) -> FloatArray:
-        variances = np.zeros(len(X))
+        """Return it, but unless `with_groups` not the parts that held-out errors have already."""
+        variances = with_groups * self.level * fitted**2
         for rows in row_blocks(len(X), 256):
             points = X[rows]
             if (novelty := self.novelty) is not None:
                 is_unknown = novelty.unknown(points) & (with_groups | ~novelty.is_group)
-                variances[rows] = novelty.variance(predict, points, is_unknown)
+                variances[rows] += novelty.variance(predict, points, is_unknown)
                 # An unknown entry has an effect's error too, as any known one has.
                 points = np.where(is_unknown, novelty.stand_ins[0], points)
             if self.of_fit is not None:
@@ -85,8 +87,8 @@ def doubt_of(sample: Sample, of_fit: Any, latent: Latent | None = None) -> Doubt
     assert sample.columns is not None
     assert sample.y is not None
     X, y, groups = sample.X[sample.rows], sample.y[sample.rows], sample.codes(sample.rows)
-    times = latent.times if latent else []
-    return Doubt(of_fit, Novelty.of(sample.columns, X, y, groups, times))
+    times, level = (latent.times, latent.level_doubt) if latent else ([], 0.0)
+    return Doubt(of_fit, Novelty.of(sample.columns, X, y, groups, times), level)
 
 
 @dataclass(frozen=True, eq=False)

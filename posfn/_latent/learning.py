@@ -135,7 +135,7 @@ def first_fit(
         if not (is_sample or (is_kept := without_idle_time(fit, blocks, rows)).all()):
             blocks, fit = _keeping(is_kept, blocks, fit)
         fit = fit.improved(rows, n_updates=3).measured(rows).without_grain(rows)
-        if not (shifted := with_shift(aspects, fit.posterior, rows.X)):
+        if not (shifted := with_shift(aspects, fit.posterior, rows)):
             return aspects, blocks, fit
         aspects = shifted
 

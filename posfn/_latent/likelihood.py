@@ -125,13 +125,18 @@ class Likelihood(Part):
         return bool(np.mean((is_some - chances) ** 2) < priors.FORESEEN * np.var(is_some))
 
     def n_silent(self, rows: Rows, values: FloatArray, noise: float) -> float:
-        """Count the foreseen zeros and the muted rows, which would hide the noise of the rest."""
+        """Count the rows that would hide the noise of the rest.
+
+        They are foreseen zeros, and light rows whose weights say what matters, not what is precise.
+        """
         is_zero = (rows.y == 0) & (not self.least_noise and self.link.name != "plain")
-        if not (is_zero | rows.is_light).any():
+        if not is_zero.any() and np.ptp(rows.weights) == 0:
             return 0.0
-        lacks = 1 - (self.residuals(rows, self.link(values)[0]) / self.link.spread) ** 2 / noise
-        muted = max(float(lacks[rows.is_light & ~is_zero].sum()), 0.0)
-        return muted + float(np.maximum(lacks[is_zero], 0).sum())
+        residuals = self.residuals(rows, self.link(values)[0]) / self.link.spread
+        squares = (self.trust(residuals) * residuals) ** 2 + 1e-300
+        own, weights = squares[~is_zero], (rows.weights * rows.shares)[~is_zero]
+        light = len(own) - own.sum() / np.average(own, weights=weights) if len(own) else 0.0
+        return max(float(light), 0.0) + float(np.maximum(1 - squares[is_zero] / noise, 0).sum())
 
     def residuals(self, rows: Rows, means: FloatArray) -> FloatArray:
         return np.sqrt(rows.weights / self.variances(means)) * (rows.y - means)

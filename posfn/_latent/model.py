@@ -97,7 +97,7 @@ class Latent:
             fit, left_out = draw.members[0].fit, draw.members[0].left_out
             return fit.noise * fit.posterior.doubts() * fit.likelihood.link(left_out)[1] ** 2
 
-        return self.rows.unit**2 * (self.unseen(of) + self.level_doubt * self.held_out[:, 0] ** 4)
+        return self.rows.unit**2 * self.unseen(of)
 
     @cached_property
     def level_doubt(self) -> float:

@@ -43,6 +43,10 @@ CLEAR_SCORE, PRODUCT_GAIN = 5.0, 20.0
 
 # A column of time has at most so many shifts in its level, each at first of this size.
 SHIFTS, SHIFT = 3, 3.0
+# A shift must have held for this share of the times, unless it is a launch.
+SETTLED = 0.04
+# The doubt that an odd last date leaves, beside its size: that of an even chance that it stays.
+PASSING_DOUBT = 0.5
 
 # The degrees of freedom of the days' effects.
 DAY_FREEDOM = 3.0

@@ -14,7 +14,7 @@ from posfn._columns.columns import Columns
 from posfn._columns.coordinates import Levels, evaluate
 from posfn._latent.sizes import ALL_ROWS
 
-_LIGHTEST, _LIGHT, _ONE_ROW, _HEAVIEST = 1e-5, 1e-2, 4.0, 1e2  # weights, beside a typical one
+_LIGHTEST, _ONE_ROW, _HEAVIEST = 1e-3, 4.0, 1e2  # weights, beside a typical one
 _RUN = 8
 _NEIGHBOURS, _REFERENCE_ROWS = 5, 16_000
 
@@ -42,12 +42,9 @@ class Rows:
     @cached_property
     def shares(self) -> FloatArray:
         """How much of each row is held out at a time. A very heavy one stands for many rows."""
-        return np.minimum(_ONE_ROW * np.median(self.weights) / self.weights, 1)
-
-    @cached_property
-    def is_light(self) -> Any:
-        """Such a row has a small exposure, or else its weight only mutes it."""
-        return self.weights < _LIGHT * np.quantile(self.weights, 0.75, method="lower")
+        return np.minimum(
+            _ONE_ROW * np.quantile(self.weights, 0.9, method="lower") / self.weights, 1
+        )
 
     def above_zero(self, columns: Columns, tail: float) -> Self:
         """Return the rows with targets of mean 1. Their bulk is all but `tail` at each end."""
@@ -81,7 +78,7 @@ def ordered_rows(columns: Columns, given: Rows, seed: int) -> Rows:
     X, y, weights = given.X, given.y, given.weights
     # The lightest rows say nothing of the fit, yet would shape the warps and the ranges.
     rows = np.flatnonzero(
-        weights >= _LIGHTEST * np.quantile(weights[weights > 0], 0.75, method="lower")
+        weights > _LIGHTEST * np.quantile(weights[weights > 0], 0.75, method="lower")
     )
     keys = [weights[rows], y[rows]]
     for position, column in enumerate(columns.each):

@@ -61,7 +61,7 @@ def test_rows_of_small_exposure_have_their_own_rate():
 def test_muted_rows_do_not_hide_the_noise():
     rng = np.random.default_rng(0)
     X = rng.random((600, 3))
-    y, weights = 10 + np.sin(4 * X[:, 0]) + rng.normal(size=600), np.resize([1, 1e-3], 600)
+    y, weights = 10 + np.sin(4 * X[:, 0]) + rng.normal(size=600), np.resize([1, 2e-3], 600)
     muted, alone = (
         SoSRegressor().fit(X, y, sample_weight=weights),
         SoSRegressor().fit(X[::2], y[::2]),
@@ -83,3 +83,22 @@ def test_the_error_of_a_mean_counts_its_rare_large_claims():
     y = rng.gamma(2, 500, 2_000) + (np.arange(2_000) < 15) * rng.gamma(4, 5e4, 2_000)
     errors = SoSRegressor(loss="gamma").fit(X, y).predict(X[:9], return_std=True)[1]
     assert_allclose(errors, y.std() / 2_000**0.5, rtol=0.3)
+
+
+def test_one_wild_target_leaves_the_intervals_right():
+    rng = np.random.default_rng(0)
+    X = rng.random((2_000, 2))
+    y = rng.normal(3 + 2 * X[:, 0], 0.3)
+    low, high = SoSRegressor().fit(X[:800], np.r_[9999, y[1:800]]).predict_interval(X[800:]).T
+    assert 0.83 < np.mean((low <= y[800:]) & (y[800:] <= high)) < 0.96
+
+
+def test_weights_for_recency_do_not_make_the_heavy_rows_exact():
+    rng = np.random.default_rng(0)
+    X = rng.random((2_000, 3))
+    y = rng.normal(means := 10 + 2 * np.sin(4 * X[:, 0]) + X[:, 1], 1)
+    model = SoSRegressor().fit(X[:1_000], y[:1_000], sample_weight=0.99 ** np.arange(1_000))
+    # The weights leave about 200 rows, for about five parameters.
+    assert np.std(model.predict(X[1_000:]) - means[1_000:]) < 2 * (5 / 200) ** 0.5
+    low, high = model.predict_interval(X[1_000:]).T
+    assert 0.83 < np.mean((low <= y[1_000:]) & (y[1_000:] <= high)) < 0.96

@@ -85,3 +85,30 @@ def test_a_launch_is_stored_and_has_its_gradient():
     slopes = (model.predict(points + step) - model.predict(points - step)) / 2e-4
     assert_allclose(model.function_.gradient(points)[:, 0], slopes, rtol=1e-2, atol=0.05)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(points), model.predict(points))
+
+
+def covered(model, X, y):
+    low, high = model.predict_interval(X).T
+    return np.mean((low <= y) & (y <= high))
+
+
+@pytest.mark.parametrize("factor", [0, 1.5])
+def test_a_burst_of_three_days_at_the_end_is_no_shift(factor):
+    y = np.random.default_rng(0).poisson(100 * np.where((STEPS >= 297) & (STEPS < 300), factor, 1))
+    model = SoSRegressor().fit(DAYS[:300], y[:300])
+    assert model.predict(DAYS[310:340]).mean() == pytest.approx(100, rel=0.2)
+    assert covered(model, DAYS[310:340], y[310:340]) > 0.75
+
+
+@pytest.mark.parametrize(("n_days", "off"), [(470, 0), (560, 0), (560, 20), (700, 20)])
+def test_a_season_with_sharp_edges_comes_again(n_days, off):
+    X, day = pd.date_range("2021-01-01", periods=n_days + 365).to_frame(), np.arange(n_days + 365)
+    means = np.where((day % 365 >= 150) & (day % 365 < 270), 50, off)
+    model = SoSRegressor().fit(X[:n_days], np.random.default_rng(0).poisson(means)[:n_days])
+    assert np.mean(np.abs(model.predict(X[n_days:]) - means[n_days:])) < 4
+
+
+def test_intervals_allow_that_an_odd_last_month_stays():
+    y = np.random.default_rng(0).poisson(SHOP_MEANS * np.where(MONTH >= 47, 0.6, 1))
+    model = SoSRegressor().fit(PANEL[IS_PAST], y[IS_PAST])
+    assert covered(model, PANEL[~IS_PAST], y[~IS_PAST]) > 0.6
