@@ -66,11 +66,10 @@ class Posterior:
         self._local = NearBlocks.of(near, scales) if near else None
         self._blocks: list[Blocks] = [*self.labels, *([self._local] if self._local else [])]
         self._label_doubts, self.label_strengths = label_doubts(self.labels)
-        n_rows, dtype = len(scales), design.features.dtype
-        #: Whether the whitened features are kept, which `influence` and `shared` need.
+        n_rows = len(scales)
+        #: Whether the whitened features are formed at once. If not, `influence` is costly.
         self.is_whole = n_rows <= ALL_ROWS or n_rows * len(design.owners) <= _WHOLE_ENTRIES
         if self.is_whole:
-            self._white = self._whiten(design.features[:] * scales[:, None].astype(dtype))
             gram = _gram_with(self._white, self._whiten(target))
         else:
             gram = reduce(np.add, self._grams())
@@ -91,6 +90,11 @@ class Posterior:
             moment[-last:] = signed @ root[-last:, -last:]
             self.weights = np.append((self.factor @ moment)[:-last], signed)
         self._explain(bool(n_updates))
+
+    @cached_property
+    def _white(self) -> NDArray[Any]:
+        features = self.design.features[:]
+        return self._whiten(features * self.scales[:, None].astype(features.dtype))
 
     def _grams(self) -> Iterator[FloatArray]:
         """Yield a Gram matrix for each run of rows. The blocks are taken to end with the run."""

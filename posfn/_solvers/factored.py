@@ -21,6 +21,7 @@ from posfn._solvers.total import solve_with_total
 _MAX_ITER, _RESCUE_STEPS = 5_000, 200
 _ROUND_STEPS = (6, 40)  # between two certificates, at least and at most
 _PATIENCE = 30  # rounds that fail to narrow the gap before giving up
+_STALLED_STEPS = 4  # or so many for each round that failed to narrow the gap
 _FEW_COLUMNS = 3  # that a round may add to a block; more if it has more already
 _NEGLIGIBLE = 1e-13  # of the largest eigenvalue of any Q
 _FIRST_WIDTH, _NARROWING = 0.5, 3.0  # of the rounding of a kink, beside the mean residual
@@ -118,9 +119,9 @@ def _solve(
             envelope = envelope.recentred(u, envelope.width / _NARROWING)
         else:
             factors = _regrown(stage, envelope, factors, matrices, z)
-        factors, taken, promise = _round(
-            stage, envelope, factors, matrices, u, max_iter - n_iter, enough
-        )
+        # Short rounds forget the curvature that a crawl along a valley needs.
+        steps = max(_ROUND_STEPS[0], _STALLED_STEPS * stall.count), max_iter - n_iter
+        factors, taken, promise = _round(stage, envelope, factors, matrices, u, steps, enough)
         n_iter += taken
     return best.solution("factored", tol, n_iter, max(stiffening, 1.0) * problem.alpha)
 
@@ -140,17 +141,17 @@ def _round(
     factors: list[FloatArray],
     matrices: FloatArray,
     u: FloatArray,
-    most_steps: int,
+    steps: tuple[int, int],
     enough: float,
 ) -> tuple[list[FloatArray], int, float]:
-    """Descend for about as long as a new preconditioner would take. Returns as `descend` does."""
+    """Descend for about as long as a new preconditioner would take, within `steps`."""
     stacked = Stacked.stack(factors)
     if not len(stacked.rows):
         return factors, 1, 0.0
     excesses = (S - 2 * problem.alpha * V @ V.T for V, S in zip(factors, matrices, strict=True))
     slacks = np.stack([_absolute(excess) for excess in excesses])
     precondition = Preconditioner(problem, stacked, envelope.curvature(u), slacks)
-    n_steps = min(int(np.clip(precondition.cost, *_ROUND_STEPS)), most_steps)
+    n_steps = min(max(int(min(precondition.cost, _ROUND_STEPS[1])), steps[0]), steps[1])
     smooth = Objective(problem, envelope, stacked.blocks)
     rows, taken, promise = descend(smooth, stacked.rows, precondition, n_steps, enough)
     return _trimmed(Stacked(rows, stacked.blocks).split(problem.n_blocks)), taken, promise

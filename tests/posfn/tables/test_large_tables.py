@@ -15,6 +15,7 @@ from posfn._latent import posterior, spans
 from posfn._latent.design import Design, Indicators
 from posfn._latent.joint import Joint
 from posfn._latent.neighbours import Local
+from posfn._latent.posterior import Posterior
 
 MANY = 20_000  # more rows than learn the settings
 
@@ -229,3 +230,12 @@ def test_verbose_shows_stages_and_times_and_an_interrupt_leaves_the_old_fit(caps
         model.fit(X, y)
     assert re.search(r"\d\.\d s  fitting the weights on 20,000 rows", capsys.readouterr().out)
     assert_array_equal(model.predict(X[:5]), before)
+
+
+def test_a_posterior_that_was_summed_in_runs_still_has_its_hat_matrix():
+    rng = np.random.default_rng(0)
+    features, target = rng.standard_normal((17_000, 1_200), np.float32), rng.normal(size=17_000)
+    posterior = Posterior(Design.of(features, 0, 1.0), np.ones(17_000), target, 1.0)
+    assert not posterior.is_whole
+    influence = posterior.influence
+    assert_allclose(influence @ (target @ influence), posterior.values, atol=1e-3)
