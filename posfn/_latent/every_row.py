@@ -32,10 +32,18 @@ def widened(design: Design, features: Any, rows: Rows) -> Design:
 
 
 def on_every_row(
-    fit: Fit, design: Design, rows: Rows, labels: list[Levels], near: Near | None = None
+    fit: Fit,
+    design: Design,
+    held: FloatArray,
+    rows: Rows,
+    labels: list[Levels],
+    near: Near | None = None,
 ) -> Fit:
-    """Condition on `rows`. `labels` have dense features, but the sample may lack some of them."""
-    held, stand_ins = design @ fit.posterior.weights, [Indicators.of(e, rows.X) for e in labels]
+    """Condition on `rows`, where the sample's weights give the values `held`.
+
+    `labels` have dense features, but the sample may lack some of them.
+    """
+    stand_ins = [Indicators.of(each, rows.X) for each in labels]
     start = Fit(fit.likelihood, design.with_sparse(*stand_ins), fit.noise, held)
     rest = settled(start, held, rows, near)
     rows = rows.foreseen(fit.likelihood.link(held + rest.posterior.left_out(rows.shares))[0])

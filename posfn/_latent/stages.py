@@ -145,16 +145,18 @@ def _on_large_table(
     """Take the sample's members to every row. The first finds the fine terms for them all."""
     rows, labels = recipe.rows, [each for each in terms.additive if type(each) is Levels]
     report(f"fitting the weights on {len(rows):,} rows")
-    first = on_every_row(fits[0], widened(fits[0].design, features, rows), rows, labels)
+    design = widened(fits[0].design, features, rows)
+    values = (design @ np.column_stack([fit.posterior.weights for fit in fits])).T.copy()
+    first = on_every_row(fits[0], design, values[0], rows, labels)
     terms, first = _with_fine_terms(recipe, terms, broad, first, rows, rng)
     if near := span_local(terms, rows.X):
         report("fitting the local term")
         first = refined(first, rows, near)
     others = []
-    for fit in fits[1:]:
+    for fit, held in zip(fits[1:], values[1:], strict=True):
         report(f"fitting the member with the {fit.likelihood.link.name} link")
         design = replace(fit.design, features=features, sparse=first.design.sparse)
-        others.append(on_every_row(fit, design, rows, labels, first.posterior.near))
+        others.append(on_every_row(fit, design, held, rows, labels, first.posterior.near))
     return terms, [first, *others]
 
 
