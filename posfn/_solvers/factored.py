@@ -21,7 +21,7 @@ from posfn._solvers.total import solve_with_total
 _MAX_ITER, _RESCUE_STEPS = 5_000, 200
 _ROUND_STEPS = (6, 40)  # between two certificates, at least and at most
 _PATIENCE = 30  # rounds that fail to narrow the gap before giving up
-_STALLED_STEPS = 4  # or so many for each round that failed to narrow the gap
+_STALLED_STEPS, _USUAL_STALL = 4, 6  # steps for each round that failed, once more than a few have
 _FEW_COLUMNS = 3  # that a round may add to a block; more if it has more already
 _NEGLIGIBLE = 1e-13  # of the largest eigenvalue of any Q
 _FIRST_WIDTH, _NARROWING = 0.5, 3.0  # of the rounding of a kink, beside the mean residual
@@ -120,7 +120,8 @@ def _solve(
         else:
             factors = _regrown(stage, envelope, factors, matrices, z)
         # Short rounds forget the curvature that a crawl along a valley needs.
-        steps = max(_ROUND_STEPS[0], _STALLED_STEPS * stall.count), max_iter - n_iter
+        crawl = _STALLED_STEPS * stall.count * (stall.count > _USUAL_STALL)
+        steps = max(_ROUND_STEPS[0], crawl), max_iter - n_iter
         factors, taken, promise = _round(stage, envelope, factors, matrices, u, steps, enough)
         n_iter += taken
     return best.solution("factored", tol, n_iter, max(stiffening, 1.0) * problem.alpha)

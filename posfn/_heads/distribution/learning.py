@@ -18,6 +18,7 @@ from posfn._latent.posterior import Posterior
 
 SCATTER_ROWS = 4_000
 _KNEES = (100.0, 0.7, 0.1, 0.01)  # of the mean prediction: from a plain scale to a logarithm
+_CURVING = 1.0  # nats, that each further knee must gain
 _ROWS_A_KNOT, _MOST_KNOTS = 15, 24
 _FEWEST_ROWS = 40  # on fewer, no column's effect can show
 _MOST_BLOCKS, _MOST_LABELS, _KNOTS = 8, 30, 6
@@ -55,7 +56,10 @@ def fit_base(
 
     scales = [Scale(max(knee * unit, seen.support.step / 2), top) for knee in _KNEES]
     seen = seen.counting_groups(on_scale(scales[0]).scores[0])
-    search = max((on_scale(each).climbed() for each in scales), key=lambda each: each.likelihood)
+    searches = [on_scale(each).climbed() for each in scales]
+    # Small errors look alike on every scale, yet a curved one would skew a large doubt.
+    costs = [_CURVING * place - each.likelihood for place, each in enumerate(searches)]
+    search = searches[int(np.argmin(costs))]
     count = min(int(seen.weights.sum()) // _ROWS_A_KNOT, _MOST_KNOTS)
     if count > 2 and (ranks := Ranks.of(seen.support.reach(seen.y), count, top)):
         # A gap or a second mode needs this scale. Each of its knots was fitted to these rows.
