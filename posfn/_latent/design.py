@@ -130,6 +130,12 @@ class Design:
     def __matmul__(self, weights: FloatArray) -> FloatArray:
         return (self.features @ weights.astype(self.features.dtype)).astype(float)
 
+    def times_each(self, weights: list[FloatArray]) -> list[FloatArray]:
+        """Return the product with each vector. Streamed features are computed once for all."""
+        if isinstance(self.features, Streamed):
+            return list((self @ np.column_stack(weights)).T.copy())
+        return [self @ each for each in weights]
+
 
 def level_design(n_rows: int) -> Design:
     return Design.of(np.full((n_rows, 1), priors.LEVEL), 0, 1.0)

@@ -146,7 +146,7 @@ def _on_large_table(
     rows, labels = recipe.rows, [each for each in terms.additive if type(each) is Levels]
     report(f"fitting the weights on {len(rows):,} rows")
     design = widened(fits[0].design, features, rows)
-    values = (design @ np.column_stack([fit.posterior.weights for fit in fits])).T.copy()
+    values = design.times_each([fit.posterior.weights for fit in fits])
     first = on_every_row(fits[0], design, values[0], rows, labels)
     terms, first = _with_fine_terms(recipe, terms, broad, first, rows, rng)
     if near := span_local(terms, rows.X):

@@ -214,8 +214,7 @@ def test_features_that_are_computed_in_runs_give_the_same_fit(options, monkeypat
     monkeypatch.setattr(spans, "_KEPT_ENTRIES", 0)
     monkeypatch.setattr(posterior, "_WHOLE_ENTRIES", 0)
     streamed = SoSRegressor(whole.kernel_, **options).fit(X, y)
-    # Near zero a ratio magnifies round-off. The noise is 0.5.
-    assert_allclose(streamed.predict(X[:500]), whole.predict(X[:500]), rtol=0.02, atol=0.02)
+    assert_allclose(streamed.predict(X[:500]), whole.predict(X[:500]), rtol=0.02)
 
 
 def test_verbose_shows_stages_and_times_and_an_interrupt_leaves_the_old_fit(capsys, monkeypatch):
