@@ -136,6 +136,11 @@ class Missing(Levels):
         return np.isnan(codes).astype(np.intp)
 
 
+def smooth_step(t: FloatArray, derivative: bool) -> FloatArray:
+    """Return the cubic that rises from 0 to 1 as t does, and is level at both ends."""
+    return 6 * t * (1 - t) if derivative else t * t * (3 - 2 * t)
+
+
 def evaluate(coordinates: tuple[Coordinate, ...], X: FloatArray) -> FloatArray:
     return np.hstack([np.empty((len(X), 0)), *(coordinate(X) for coordinate in coordinates)])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from posfn._base.typing import FloatArray
-from posfn._columns.coordinates import Coordinate, Levels
+from posfn._columns.coordinates import Coordinate, Levels, smooth_step
 
 _CHANCE = 1e-3  # that a series' first zeros would come in such a run anyway
 _SIZE = 3.0  # the drop before a launch is at first taken to be large
@@ -20,9 +20,9 @@ class Unlaunched(Coordinate):
     def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
         before, after = self.gaps(X).T
         t = np.nan_to_num(np.clip((after - X[:, self.column]) / (after - before), 0, 1))
-        shape = (
-            np.nan_to_num(6 * t * (1 - t) / (before - after)) if derivative else t * t * (3 - 2 * t)
-        )
+        shape = smooth_step(t, derivative)
+        if derivative:
+            shape = np.nan_to_num(shape / (before - after))
         return shape[:, None] * self.table
 
 
@@ -39,7 +39,7 @@ def launches(position: int, labels: Levels, X: FloatArray, y: FloatArray) -> lis
     )
     # The first target is not zero by its choice, so it counts as one that is.
     is_clear = ((n_zeros + 1) / (n_late + 1)) ** n_early < _CHANCE / size
-    gaps = np.where(is_clear[:, None], np.column_stack([before, after]), np.nan)
     if not is_clear.any():
         return []
+    gaps = np.where(is_clear[:, None], np.column_stack([before, after]), np.nan)
     return [Unlaunched(position, np.array([[_SIZE]]), Levels(labels.column, gaps))]

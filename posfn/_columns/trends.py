@@ -15,7 +15,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from posfn._base.typing import FloatArray, IntArray
 from posfn._columns.columns import Column, Columns
-from posfn._columns.coordinates import Coordinate, Cycle, Levels
+from posfn._columns.coordinates import Coordinate, Cycle, Levels, smooth_step
 from posfn._solvers.certificate import warn_caller
 
 YEARS = 1500, 2200  #: a column of numbers within these, on a regular grid, holds years
@@ -108,11 +108,9 @@ class Days(Levels):
     def __call__(self, X: FloatArray, derivative: bool = False) -> FloatArray:
         hours = np.nan_to_num((X[:, self.column] - self.edge) % 1, nan=0.5)
         t = np.minimum(np.minimum(hours, 1 - hours) / self.margin, 1)
-        shape = (
-            6 * t * (1 - t) * np.sign(0.5 - hours) / self.margin
-            if derivative
-            else t * t * (3 - 2 * t)
-        )
+        shape = smooth_step(t, derivative)
+        if derivative:
+            shape = shape * np.sign(0.5 - hours) / self.margin
         return shape[:, None] * super().__call__(X)
 
 

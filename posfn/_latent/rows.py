@@ -162,8 +162,10 @@ def _borne_out(
     They are the days of a rare holiday, say, which need not be each other's neighbours.
     """
     keys, counts = np.unique(x[suspects], return_counts=True, equal_nan=False)
-    sizes = np.subtract(*(np.searchsorted(np.sort(x), keys, side) for side in ("right", "left")))
-    centres, own = centres.copy(), values[suspects]
+    if not (counts > 1).any():
+        return centres
+    ordered, centres, own = np.sort(x), centres.copy(), values[suspects]
+    sizes = np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys)
     for key in keys[(counts > 1) & (2 * counts > sizes)]:
         median = np.median(values[x == key])
         centres[(x[suspects] == key) & (np.abs(own - median) < np.abs(own - centres))] = median

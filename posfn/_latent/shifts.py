@@ -39,11 +39,11 @@ def with_shift(aspects: list[Aspect], posterior: Posterior, rows: Rows) -> list[
 
 
 class _Scores:
-    """The score tests of a step after each of the `times`, beside a posterior's terms."""
+    """The score tests of a step after each distinct time, beside a posterior's terms."""
 
     def __init__(self, posterior: Posterior, x: FloatArray) -> None:
         order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
-        self.times, starts = np.unique(x[order], return_index=True)
+        starts = np.unique(x[order], return_index=True)[1]
 
         def summed(values: Any) -> Any:
             sums = np.add.reduceat(values[order], starts)
